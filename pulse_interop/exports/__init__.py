@@ -1,0 +1,1 @@
+"""Datasets and risks in other tools' formats."""

@@ -1,0 +1,1 @@
+"""Raw records to canonical events: stays, variables, units, order and the audit."""

@@ -1,0 +1,1 @@
+"""PULSE-ICU: tokenizer, embeddings, encoder and heads."""

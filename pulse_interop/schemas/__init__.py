@@ -1,0 +1,1 @@
+"""What the data looks like. Needs only Arrow and NumPy, and nothing else of the package."""

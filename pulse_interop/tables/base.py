@@ -1,0 +1,52 @@
+"""Named tables with explicit column types, wherever they are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from typing import Final, TypeAlias
+
+import pyarrow as pa
+
+# Types are always given, since guessing corrupts ids and codes.
+Columns: TypeAlias = Mapping[str, pa.DataType]
+
+TEXT: Final = pa.string()
+# Text with few distinct values: codes, units, and ids in long tables.
+CODE: Final = pa.dictionary(pa.int32(), pa.string())
+INTEGER: Final = pa.int64()
+NUMBER: Final = pa.float64()
+# A time with a zone becomes UTC, one without is taken as written, and a date is its midnight.
+TIME: Final = pa.timestamp("us")
+
+
+class Tables(ABC):
+    """A folder, archive or database. Table and column names are given in lower case."""
+
+    @abstractmethod
+    def names(self) -> Collection[str]:
+        """List the tables that are there."""
+
+    @abstractmethod
+    def columns(self, table: str) -> Collection[str]:
+        """List a table's columns. A missing table is an InputError."""
+
+    @abstractmethod
+    def parts(self, table: str) -> list[str]:
+        """Name the pieces of a table that can be read apart, such as its files."""
+
+    @abstractmethod
+    def batches(
+        self, table: str, columns: Columns, optional: Columns | None = None, part: str | None = None
+    ) -> Iterator[pa.Table]:
+        """Stream a table, or one of its parts. An `optional` column that is absent is null."""
+
+    @abstractmethod
+    def fingerprint(self) -> str | None:
+        """Return text that changes when the data does, or None if that cannot be told."""
+
+    def read(self, table: str, columns: Columns, optional: Columns | None = None) -> pa.Table:
+        """Return a whole table."""
+        empty = pa.schema({**columns, **(optional or {})}).empty_table()
+        return pa.concat_tables([empty, *self.batches(table, columns, optional)])
+
+    def close(self) -> None:  # noqa: B027 (a folder holds nothing open)
+        """Release connections and temporary files."""

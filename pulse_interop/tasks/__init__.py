@@ -1,0 +1,1 @@
+"""Cohorts, labels and splits, computed from a dataset alone."""

@@ -1,0 +1,1 @@
+"""Pretraining, fine-tuning and evaluation, from a dataset and a label table."""

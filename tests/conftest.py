@@ -1,0 +1,46 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import pulse_interop as pi
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+DEMOS = {
+    "eicu": "eicu-demo",
+    "fhir": "mimic-iv-fhir-demo/ndjson",
+    "hirid": "hirid-sample",
+    "mimic-iv": "mimic-iv-demo",
+    "omop": "mimic-iv-omop-demo/csv",
+    "p12": "p12",
+}
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skip a test that needs something this machine lacks. CI must have everything."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def open_data(unavailable):
+    folder = os.environ.get("PULSE_INTEROP_DATA")
+    if not folder or not Path(folder).is_dir():
+        unavailable("set PULSE_INTEROP_DATA to the folder of open datasets")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo(open_data, tmp_path_factory):
+    """demo("eicu") is that source's open demo, converted once with default options."""
+
+    @cache
+    def converted(source):
+        out = tmp_path_factory.mktemp("demo") / source
+        return pi.convert(source, open_data / DEMOS[source], out=out)
+
+    return converted
