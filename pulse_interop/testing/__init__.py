@@ -1,0 +1,1 @@
+"""The adapter conformance kit and the synthetic hospital."""

@@ -1,0 +1,35 @@
+"""Canonical values as a source would write them."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from pulse_interop.harmonize.units import conversion
+from pulse_interop.schemas.variables import variables
+
+
+def in_native_units(records: pl.DataFrame, units: Mapping[str, str | None]) -> pl.DataFrame:
+    """Restate each `value` in its variable's entry of `units`, and add that as `unit`.
+
+    `records` is `Hospital.records()` or some of its rows. A variable that is not in `units` keeps
+    its canonical unit. Values are not rounded, so that they convert back to the same numbers.
+    """
+    scales = []
+    for name in records["variable"].unique():
+        variable = variables()[name]
+        unit = units.get(name, variable.unit)
+        if unit == variable.unit:
+            scales.append((name, unit, 1.0, 0.0, False))
+        elif found := conversion(variable, unit):
+            scales.append((name, unit, found.factor, found.shift, found.per_weight))
+        else:
+            raise ValueError(f"{name} cannot be written in {unit}")
+    schema = pl.Schema(
+        {"variable": str, "unit": str, "factor": float, "shift": float, "per_weight": bool}
+    )
+    whole = pl.col("value") * pl.when("per_weight").then("weight").otherwise(1)
+    return (
+        records.join(pl.DataFrame(scales, schema, orient="row"), "variable", maintain_order="left")
+        .with_columns(value=(whole - pl.col("shift")) / pl.col("factor"))
+        .drop("factor", "shift", "per_weight")
+    )
