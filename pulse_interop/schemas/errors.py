@@ -6,3 +6,7 @@ class InputError(Exception):
 
     The command line prints it without a traceback, so it never holds a password or token.
     """
+
+
+class TransientError(InputError):
+    """A fault that may pass, such as a lost connection. Finished work is kept for the next run."""
