@@ -17,9 +17,9 @@ _LOOKALIKES = str.maketrans({"\N{GREEK SMALL LETTER MU}": "u", "\N{MINUS SIGN}":
 _PER = re.compile(r"(?:^| )per ", re.IGNORECASE)
 _SLASH = re.compile(r"/(?![^{]*\})")
 _TIMES = re.compile(r"(?:[.·]|(?<!10)\*)(?![^{]*\})")
-_POWER_OF_TEN = re.compile(r'[x*]? ?(?:10|\(10\)) ?(?:[*^](-?\d\d?)|[ex "()](\d\d?)\)?)', re.I)
+_POWER_OF_TEN = re.compile(r'[x*]? ?\(?10 ?(?:[*^](-?[0-9]{1,2})|[ex "()]([0-9]{1,2})\)?)', re.I)
 _NUMBER = re.compile(r"[1-9][0-9]{0,5}")
-_TERM = re.compile(r"(?P<word>[^{}]*?)(?:\^?(?P<power>[-+]?[1-9]))?(?P<note>\{[!-z|~]*\})?")
+_TERM = re.compile(r"(?P<word>[^{}]*?)(?<!\.)(?:\^?(?P<power>[-+]?[1-9]))?(?P<note>\{[!-z|~]*\})?")
 
 
 class Term(NamedTuple):
@@ -123,8 +123,11 @@ def _term(text: str) -> Term | None:
     if annotation:
         term = _term(text.removesuffix(parts["note"]).strip())
         return term and term._replace(annotation=annotation)
-    atom = _atoms().get(parts["word"])
-    return Term(atom, int(parts["power"] or 1)) if atom and not atom[0].isdigit() else None
+    atom, power = _atoms().get(parts["word"]), int(parts["power"] or 1)
+    if not atom or atom[0].isdigit() or atom[0] == "{":
+        return None
+    volume = _atoms().get(f"{atom}3") if abs(power) == 3 else None
+    return Term(volume, power // 3) if volume else Term(atom, power)
 
 
 def _joined(terms: list[Term]) -> str:
