@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _NUMBER: Final = r"^\s*(?:[<>]=?)?\s*(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*%?\s*$"
+# A plain number, a blank, or the underscores that de-identification leaves.
+_NO_WORDS: Final = r"^[\s_]*(?:[-+]?(?:\d+\.?\d*|\.\d+))?\s*$"
 
 
 def constant(text: str, rows: int) -> pa.DictionaryArray:
@@ -78,6 +80,34 @@ def only(condition: Column, column: Column) -> pa.DictionaryArray:
     """Keep a text column's rows where `condition` is true, and make the others null."""
     source = encoded(column)
     return _dictionary_array(pc.if_else(_whole(condition), source.indices, None), source.dictionary)
+
+
+def either(condition: Column, chosen: Column, other: Column) -> pa.DictionaryArray:
+    """Take text from `chosen` where `condition` is true, and from `other` elsewhere."""
+    first, second = encoded(chosen), encoded(other)
+    shifted = pc.add(second.indices, pa.scalar(len(first.dictionary), pa.int32()))
+    indices = pc.if_else(_whole(condition).fill_null(False), first.indices, shifted)
+    both = _dictionary_array(indices, pa.concat_arrays([first.dictionary, second.dictionary]))
+    return per_value(both, lambda texts: texts)
+
+
+def matching(column: Column, pattern: str) -> pa.BooleanArray:
+    """Say which rows hold a match of a regular expression."""
+    return per_value(column, lambda texts: pc.match_substring_regex(texts, pattern)).fill_null(
+        False
+    )
+
+
+def extracted(column: Column, pattern: str) -> pa.DictionaryArray:
+    """Give each row the text of a regular expression's one named group, or null."""
+    return per_value(column, lambda texts: pc.struct_field(pc.extract_regex(texts, pattern), 0))
+
+
+def wording(column: Column) -> pa.DictionaryArray:
+    """Keep the results that say more than a number would, such as `Confused` or `<0.01`."""
+    return per_value(
+        column, lambda texts: pc.if_else(pc.match_substring_regex(texts, _NO_WORDS), None, texts)
+    )
 
 
 def numbers(column: Column) -> pa.DoubleArray:
