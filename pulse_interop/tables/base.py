@@ -40,8 +40,15 @@ class Tables(ABC):
         """Stream a table, or one of its parts. An `optional` column that is absent is null."""
 
     @abstractmethod
-    def fingerprint(self) -> str | None:
-        """Return text that changes when the data does, or None if that cannot be told."""
+    def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
+        """Return text that changes when `tables` (or any) do, or None if that cannot be told."""
+
+    def narrowed(self, column: str, values: Collection[int]) -> "Tables":
+        """Return a view that may skip the rows whose integer `column` is not among `values`.
+
+        A database filters in its queries. Files do not, so the caller still filters.
+        """
+        return self
 
     def read(self, table: str, columns: Columns, optional: Columns | None = None) -> pa.Table:
         """Return a whole table."""

@@ -1,0 +1,48 @@
+"""Reads tables with explicit types from files and databases. It knows of no source."""
+
+from pathlib import Path
+
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.archives import archive_members
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Columns, Tables
+from pulse_interop.tables.cells import numbers_in, typed_table
+from pulse_interop.tables.files import Files, file_batches, file_columns, read_file
+from pulse_interop.tables.spelling import Spelling
+
+__all__ = [
+    "CODE",
+    "INTEGER",
+    "NUMBER",
+    "TEXT",
+    "TIME",
+    "Columns",
+    "Spelling",
+    "Tables",
+    "archive_members",
+    "file_batches",
+    "file_columns",
+    "numbers_in",
+    "open_tables",
+    "read_file",
+    "typed_table",
+]
+
+_DATABASE_FILES = (".db", ".db3", ".ddb", ".duckdb", ".sqlite", ".sqlite3")
+
+
+def open_tables(
+    location: str | Path, *, schema: str | None = None, dates: str | None = None
+) -> Tables:
+    """Open a folder, a zip or tar, a database URL, or a SQLite or DuckDB file."""
+    if not isinstance(location, str | Path):
+        raise InputError(f"Give a path or a database URL, not a {type(location).__name__}.")
+    path = Path(location)
+    if "://" in str(location) or (path.suffix.lower() in _DATABASE_FILES and not path.is_dir()):
+        from pulse_interop.tables.database import Database
+
+        return Database(str(location), schema=schema)
+    if not path.exists():
+        # A mistyped URL may hold a password.
+        shown = "that path" if "@" in str(location) or "password" in str(location) else location
+        raise InputError(f"There is no file or folder at {shown}.")
+    return Files(path, dates)

@@ -1,0 +1,183 @@
+"""The files in a folder, zip or tar, read in place: nothing is unpacked to disk."""
+
+import io
+import lzma
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO, Final, cast
+
+from pulse_interop.schemas.errors import InputError
+
+# Clinical tables shrink 5 to 40 times. What expands further than this would only burn time.
+MAX_EXPANSION: Final = 300
+FREE_EXPANSION_BYTES: Final = 64 << 20
+
+_TARS: Final = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
+_DAMAGE: Final = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError)
+
+# A member's name, its bytes as stored, and how much room it takes on disk.
+_Stored = tuple[str, Any, int]
+
+
+def is_tar(path: Path) -> bool:
+    return path.name.lower().endswith(_TARS) and not path.is_dir()
+
+
+def is_archive(path: Path) -> bool:
+    return is_tar(path) or (path.suffix.lower() == ".zip" and not path.is_dir())
+
+
+def member_names(path: Path) -> list[str]:
+    """List the files as they are stored, leaving out hidden ones."""
+    if path.is_dir():
+        return _folder_names(path)
+    return [name for name, _, _ in _stored(path, None)]
+
+
+def member_label(path: Path, name: str) -> str:
+    """Say where a member is, for messages."""
+    return str(path / name if path.is_dir() or is_archive(path) else path)
+
+
+def archive_members(
+    path: str | Path, only: Collection[str] | None = None
+) -> Iterator[tuple[str, BinaryIO]]:
+    """Yield each file's name and bytes, or those of `only` some. A lone file yields itself.
+
+    A gzipped file comes unzipped and without `.gz` in its name. Each file is closed when the next
+    is asked for.
+    """
+    root = Path(path)
+    for name, stored, size in _stored(root, only):
+        zipped = name.lower().endswith(".gz") and not name.lower().endswith(_TARS)
+        label = member_label(root, name)
+        source = _Guarded(_gunzip(stored), label, size) if zipped else _Guarded(stored, label)
+        with io.BufferedReader(source) as file:
+            yield name[:-3] if zipped else name, cast(BinaryIO, file)
+
+
+def _stored(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
+    if not path.exists():
+        raise InputError(f"There is no file or folder at {path}.")
+    with _reading(str(path)):
+        if is_archive(path):
+            yield from (_in_tar if is_tar(path) else _in_zip)(path, only)
+            return
+        files = {path.name: path}
+        if path.is_dir():
+            files = {name: path / name for name in (_folder_names(path) if only is None else only)}
+        for name, file in files.items():
+            with _reading(str(file)), file.open("rb", buffering=0) as stored:
+                yield name, stored, file.stat().st_size
+
+
+def _folder_names(folder: Path) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
+
+    names: list[str] = []
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = filter(_is_visible, folders)
+        inside = Path(parent).relative_to(folder)
+        names += ((inside / file).as_posix() for file in files if _is_visible(file))
+    return sorted(names)
+
+
+def _in_zip(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.infolist()
+            expanded = sum(entry.file_size for entry in entries)
+            _check_expansion(str(path), expanded, path.stat().st_size)
+            for entry in sorted(entries, key=lambda entry: entry.filename):
+                name = entry.filename
+                if not entry.is_dir() and _is_visible(name) and (only is None or name in only):
+                    with archive.open(entry) as stored:
+                        yield name, stored, entry.compress_size
+    except (RuntimeError, ValueError) as error:
+        # A password, or a compression method such as Windows' Deflate64.
+        raise InputError(f"{path} cannot be read ({error}). Unpack it first.") from error
+
+
+def _in_tar(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
+    remaining = None if only is None else set(only)
+    size, expanded = path.stat().st_size, 0
+    with path.open("rb") as packed:
+        zipped = path.name.lower().endswith("gz")
+        stream = _gunzip(packed) if zipped else packed
+        with tarfile.open(fileobj=stream, mode="r:" if zipped else "r:*") as archive:
+            for entry in archive:
+                expanded += tarfile.BLOCKSIZE + entry.size
+                _check_expansion(str(path), expanded, size)
+                name = entry.name.removeprefix("./")
+                if not entry.isfile() or not _is_visible(name):
+                    continue
+                if remaining is None or name in remaining:
+                    yield name, archive.extractfile(entry), min(entry.size, size)
+                if remaining is not None:
+                    remaining.discard(name)
+                    if not remaining:
+                        return
+            # tarfile takes a cut-off archive for a finished one, and never reaches the checksum.
+            if len(archive.fileobj.read(FREE_EXPANSION_BYTES)) < tarfile.BLOCKSIZE:  # type: ignore[union-attr]
+                raise EOFError("it ends early")
+
+
+def _is_visible(name: str) -> bool:
+    return not any(part.startswith((".", "__MACOSX", "~$")) for part in PurePosixPath(name).parts)
+
+
+def _gunzip(file: Any) -> Any:
+    try:
+        from isal.igzip import GzipFile
+    except ImportError:
+        # GPU hosts read small label files without it.
+        from gzip import GzipFile  # type: ignore[assignment]
+    return GzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
+
+
+def _check_expansion(label: str, expanded: int, size: int) -> None:
+    if expanded > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * size):
+        raise InputError(
+            f"{label} expands to more than {MAX_EXPANSION} times its size, which real data does "
+            "not. If you trust it, unpack it first."
+        )
+
+
+@contextmanager
+def _reading(label: str) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise InputError(f"{label} cannot be read: {error.strerror}.") from error
+    except Exception as error:
+        # isal's error class is known by name, since isal is imported only when needed.
+        if not isinstance(error, (*_DAMAGE, zipfile.BadZipFile)) and "Isal" not in repr(error):
+            raise
+        raise InputError(
+            f"{label} is damaged or incomplete ({error}). Copy or download it again."
+        ) from error
+
+
+class _Guarded(io.RawIOBase):
+    """Names the file when it turns out to be damaged, and limits how far it may expand."""
+
+    def __init__(self, file: Any, label: str, packed_size: int | None = None) -> None:
+        self._file, self._label, self._packed_size = file, label, packed_size
+        self._expanded = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _reading(self._label):
+            count: int = self._file.readinto(buffer)
+        self._expanded += count
+        if self._packed_size is not None:
+            _check_expansion(self._label, self._expanded, self._packed_size)
+        return count

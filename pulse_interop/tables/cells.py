@@ -1,0 +1,217 @@
+"""Any Arrow column to the type that is wanted, or an error that names the cell."""
+
+from collections.abc import Callable
+from typing import Final
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Columns
+from pulse_interop.tables.spelling import Spelling
+
+NULLS: Final = ("", "NULL", "null", "Null", "\\N", "NaN", "nan", "#N/A", "<NA>")
+# These are missing only where a number, time or flag is wanted: `na` is also sodium.
+_BLANKS: Final = ("na", "n/a", "none", "nat", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")
+_FLAGS: Final = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
+    ("0", "0.0", "false", "f", "no", "n"), False
+)
+_INSTANT: Final = pa.timestamp("us", "UTC")
+_ROUNDED: Final = "has lost digits in a spreadsheet or a float column. Export ids as text"
+
+
+class _BadCellError(Exception):
+    def __init__(self, row: int, problem: str) -> None:
+        self.row, self.problem = row, problem
+
+
+def typed_table(
+    table: pa.Table,
+    columns: Columns,
+    place: str | Callable[[int], str],
+    spelling: Spelling | None = None,
+    ids: tuple[str, ...] = (),
+) -> pa.Table:
+    """Return `columns` of `table` in their types. An absent one is null.
+
+    `place` names the table, or a row of it, in errors. Pass one `spelling` for all batches of a
+    table. In `ids` and in columns whose name ends in "id", 123.0 is 123.
+    """
+    spelling = spelling or Spelling()
+    found = {name: _one_array(table[name]) for name in columns if name in table.column_names}
+    for name, column in found.items():
+        if _is_text(column.type) and not _is_text(columns[name]):
+            temporal = pa.types.is_temporal(columns[name])
+            (spelling.learn_dates if temporal else spelling.learn_numbers)(_distinct(column))
+    typed = {}
+    for name, wanted in columns.items():
+        if name not in found:
+            typed[name] = pa.nulls(table.num_rows, wanted)
+            continue
+        try:
+            typed[name] = _typed(found[name], wanted, spelling, name in ids or name.endswith("id"))
+        except _BadCellError as bad:
+            where = place if isinstance(place, str) else place(bad.row)
+            value = str(found[name][bad.row])[:60]
+            raise InputError(f'{where}: "{value}" in {name} {bad.problem}.') from None
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            where = place if isinstance(place, str) else place(0)
+            kind = "times" if pa.types.is_temporal(wanted) else "plain values"
+            raise InputError(f"{where}: {name} holds {found[name].type}, not {kind}.") from None
+    return pa.table(typed)
+
+
+def numbers_in(column: pa.Array | pa.ChunkedArray, spelling: Spelling | None = None) -> pa.Array:
+    """Read a text column that mixes numbers with words. What is no number becomes null."""
+    encoded = _one_array(column).dictionary_encode()
+    text = _tidy(encoded.dictionary.cast(TEXT))
+    spelling = spelling or Spelling()
+    spelling.learn_numbers(text)
+    return spelling.plain_numbers(text).cast(NUMBER).take(encoded.indices)
+
+
+def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _is_text(data_type: pa.DataType) -> bool:
+    values = data_type.value_type if pa.types.is_dictionary(data_type) else data_type
+    return values in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _distinct(column: pa.Array) -> pa.Array:
+    return _tidy(column.dictionary_encode().dictionary.cast(TEXT))
+
+
+def _typed(column: pa.Array, wanted: pa.DataType, spelling: Spelling, is_id: bool) -> pa.Array:
+    if column.null_count == len(column):
+        return pa.nulls(len(column), wanted)
+    if pa.types.is_dictionary(column.type) or wanted == CODE:
+        return _by_distinct_value(column.dictionary_encode(), wanted, spelling, is_id)
+    if wanted == TEXT:
+        return _text(column, is_id)
+    if _is_text(column.type):
+        return _parsed(_tidy(column.cast(TEXT)), wanted, spelling)
+    if pa.types.is_floating(column.type):
+        column = _floats(column, whole=not pa.types.is_floating(wanted))
+    if column.type == wanted:
+        return column
+    if pa.types.is_temporal(wanted) and pa.types.is_temporal(column.type):
+        return column.cast(wanted, safe=False)
+    if wanted == NUMBER and not pa.types.is_temporal(column.type):
+        # Arrow's own cast from decimal is not the nearest float.
+        exact = column.cast(TEXT) if pa.types.is_decimal(column.type) else column
+        return exact.cast(NUMBER, safe=False)
+    if pa.types.is_integer(wanted) and not pa.types.is_temporal(column.type):
+        return _cast(column, wanted, lambda row: "is not a whole number")
+    return _parsed(column.cast(TEXT), wanted, spelling)
+
+
+def _by_distinct_value(
+    column: pa.DictionaryArray, wanted: pa.DataType, spelling: Spelling, is_id: bool
+) -> pa.Array:
+    try:
+        values = _typed(column.dictionary, TEXT if wanted == CODE else wanted, spelling, is_id)
+    except _BadCellError:
+        # Decoded, it names the row, and values that no row uses do no harm.
+        values = _typed(
+            column.dictionary_decode(), TEXT if wanted == CODE else wanted, spelling, is_id
+        )
+        return values.dictionary_encode() if wanted == CODE else values
+    if wanted != CODE:
+        return values.take(column.indices)
+    if column.type == CODE and not values.null_count and values.equals(column.dictionary):
+        return column
+    merged = values.dictionary_encode()
+    indices = merged.indices.take(column.indices)
+    return pa.DictionaryArray.from_arrays(indices, merged.dictionary, safe=False)
+
+
+def _floats(column: pa.Array, whole: bool) -> pa.Array:
+    missing = pc.is_nan(column)
+    if pc.any(missing).as_py():
+        column = pc.if_else(missing, None, column)
+    if whole:
+        exact_below = 2.0**24 if column.type == pa.float32() else 2.0**53
+        _refuse(pc.greater_equal(pc.abs(column), exact_below), _ROUNDED)
+    return column
+
+
+def _text(column: pa.Array, is_id: bool) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        column = _floats(column, whole=is_id)
+        if pc.all(pc.equal(pc.trunc(column), column)).as_py() and is_id:
+            column = column.cast(INTEGER)
+    if pa.types.is_integer(column.type):
+        return column.cast(TEXT)
+    text = _tidy(column.cast(TEXT))
+    if is_id and pc.any(pc.match_substring_regex(text, r"[.,]")).as_py():
+        _refuse(pc.match_substring_regex(text, r"^-?\d[.,]\d+[eE]\+\d+$"), _ROUNDED)
+        text = pc.replace_substring_regex(text, r"^(-?\d+)[.,]00?$", r"\1")
+    return text
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(text)
+    missing = pc.is_in(text, pa.array(NULLS))
+    return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
+
+
+def _parsed(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Array:
+    temporal = pa.types.is_temporal(wanted)
+    for direct in (TIME, _INSTANT) if temporal else (wanted,):
+        if spelling.decimal == "comma" and not temporal:
+            break
+        try:
+            # Arrow is slow to fail, since it goes through every row first.
+            text.drop_null()[:16].cast(direct)
+            return text.cast(direct).cast(wanted, safe=False)
+        except pa.ArrowInvalid:
+            continue
+    return _respelled(text, wanted, spelling)
+
+
+def _respelled(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Array:
+    encoded = text.dictionary_encode()
+    distinct = encoded.dictionary
+    if pa.types.is_temporal(wanted):
+        plain, via, problem = spelling.iso_times(distinct), _INSTANT, spelling.time_problem
+    elif pa.types.is_boolean(wanted):
+        spelled = pc.index_in(pc.utf8_lower(distinct), pa.array(_FLAGS))
+        plain, via = pa.array(_FLAGS.values()).take(spelled), wanted
+        problem = lambda value: "is not yes or no (1 or 0)"  # noqa: E731
+    elif pa.types.is_integer(wanted):
+        plain = pc.replace_substring_regex(spelling.plain_numbers(distinct), r"\.0*$", "")
+        via, problem = wanted, _whole_number_problem
+    else:
+        plain, via, problem = spelling.plain_numbers(distinct), wanted, spelling.number_problem
+    blank = pc.is_in(pc.utf8_lower(distinct), pa.array(_BLANKS))
+    # What could not be respelled is made to fail, so that the first bad row is the one named.
+    plain = pc.if_else(blank, None, pc.fill_null(plain.cast(TEXT), "?")).take(encoded.indices)
+    return _cast(plain, via, lambda row: problem(text[row].as_py())).cast(wanted, safe=False)
+
+
+def _whole_number_problem(value: str) -> str:
+    return _ROUNDED if "e+" in value.lower() else "is not a whole number"
+
+
+def _cast(column: pa.Array, wanted: pa.DataType, problem: Callable[[int], str]) -> pa.Array:
+    try:
+        return column.cast(wanted)
+    except pa.ArrowInvalid:
+        first, end = 0, len(column)
+    while end - first > 1:
+        middle = (first + end) // 2
+        try:
+            column[first:middle].cast(wanted)
+            first = middle
+        except pa.ArrowInvalid:
+            end = middle
+    raise _BadCellError(first, problem(first))
+
+
+def _refuse(bad: pa.Array, problem: str) -> None:
+    if pc.any(bad).as_py():
+        raise _BadCellError(pc.index(bad, True).as_py(), problem)

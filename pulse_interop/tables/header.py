@@ -1,0 +1,87 @@
+"""Where a text table's header is, what separates its cells, and which column is which."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Final
+
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.base import Columns
+
+_DELIMITERS: Final = ",\t;|"
+_MAX_TITLE_LINES: Final = 10
+_SAMPLE_LINES: Final = 30
+_LINE: Final = re.compile(rb"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+NOT_UTF8: Final = 'is not UTF-8 text. Save it as "CSV UTF-8"'
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    delimiter: str
+    # Bytes up to the first row of data.
+    size: int
+
+
+def find_header(start: bytes | bytearray, label: str) -> Header:
+    """Take the first line that names as many columns as the rows below it have."""
+    raw = [line[0] for line in islice(_LINE.finditer(start), _SAMPLE_LINES)]
+    lines = [line.decode("utf-8-sig", errors="replace") for line in raw]
+    filled = [number for number, line in enumerate(lines) if line.strip(f' "\r\n{_DELIMITERS}')]
+    if not filled:
+        raise InputError(f"{label} is empty: it needs a header line that names its columns.")
+    if "\0" in lines[filled[0]]:
+        raise InputError(f"{label} {NOT_UTF8}.")
+    try:
+        number = next((n for n in filled[:_MAX_TITLE_LINES] if _is_header(lines[n:])), filled[0])
+        delimiter = _delimiter(lines[number])
+        rows = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True)
+        names = [name.strip() for name in next(rows)]
+    except csv.Error as error:
+        raise InputError(f"{label} does not start with a header line ({error}).") from error
+    if any("\N{REPLACEMENT CHARACTER}" in name for name in names):
+        raise InputError(f"{label} {NOT_UTF8}.")
+    return Header(names, delimiter, sum(map(len, raw[: number + rows.line_num])))
+
+
+def _delimiter(line: str) -> str:
+    return max(_DELIMITERS, key=lambda mark: len(next(csv.reader([line], delimiter=mark))))
+
+
+def _is_header(lines: list[str]) -> bool:
+    # A cell may be longer than the csv module allows, and only the number of cells matters.
+    shortened = [re.sub(rf'[^"\r\n{_DELIMITERS}]{{100,}}', "x", line) for line in lines]
+    names, *rows = csv.reader(shortened, delimiter=_delimiter(lines[0]))
+    widths = Counter(len(row) for row in rows if "".join(row).strip())
+    words = sum(any(map(str.isalpha, name)) for name in names)
+    # A spreadsheet pads its title with empty cells to the table's width.
+    named = sum(bool(name.strip()) for name in names)
+    fits = not widths or widths[len(names)] == max(widths.values())
+    return fits and words >= min(2, len(names)) and 2 * named > len(names)
+
+
+def locate_columns(
+    names: Sequence[str], columns: Columns, optional: Columns, label: str
+) -> dict[str, int]:
+    """Find each wanted column's position, whatever its letter case: `Stay ID` is `stay_id`."""
+    exact = [name.strip().lower() for name in names]
+    loose = [_loosely(name) for name in exact]
+    positions = {}
+    for wanted in (*columns, *optional):
+        key = wanted.lower()
+        among, key = (exact, key) if key in exact else (loose, _loosely(key))
+        if among.count(key) > 1:
+            raise InputError(f"{label} has two columns named {wanted}. Remove or rename one.")
+        if key in among:
+            positions[wanted] = among.index(key)
+    if missing := [name for name in columns if name not in positions]:
+        present = ", ".join(name[:40] for name in names[:60])
+        raise InputError(f"{label} has no column {' or '.join(missing)}. It has: {present}.")
+    return positions
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name)
