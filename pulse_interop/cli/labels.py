@@ -1,0 +1,79 @@
+"""The `labels` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pulse_interop.cli import options
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def labels(
+    data: options.Input,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .parquet or .csv to write.")],
+    tasks: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help="Built-in tasks and your own .toml files; by default, all."
+        ),
+    ] = None,
+    hours: Annotated[float, typer.Option(help="Predict this long after ICU admission.")] = 24,
+    gap: Annotated[float, typer.Option(help="Hours from the prediction to a task's window.")] = 12,
+    cohort: Annotated[
+        str, typer.Option(help="paper, yaib or all, and changes, as in paper,min_age=16.")
+    ] = "paper",
+    hospital_los: Annotated[
+        bool,
+        typer.Option("--hospital-los", help="Measure a stay up to discharge from the hospital."),
+    ] = False,
+    source: options.Source = None,
+    mapping: options.Mapping = None,
+    settings: options.Set = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Select the cohort and write each stay's labels."""
+    from pulse_interop.api import labels as api
+    from pulse_interop.cli.printing import console, print_table
+
+    frame = api.labels(
+        data,
+        tasks,
+        hours,
+        out=out,
+        cohort=cohort,
+        gap=gap,
+        hospital_los=hospital_los,
+        overwrite=overwrite,
+        source=source,
+        mapping=mapping,
+        **options.adapter_options(settings),
+    )
+    attrition = frame.attrs["attrition"]
+    print_table(
+        ["Cohort", "Stays"],
+        [
+            ("in the dataset", len(frame) + sum(attrition.values())),
+            *((f"removed: {rule}", count) for rule, count in attrition.items()),
+            ("in the cohort", len(frame)),
+        ],
+    )
+    rows = [
+        (task, int(frame[task].count()), _prevalence(frame[task].dropna(), classes))
+        for task, classes in frame.attrs["classes"].items()
+    ]
+    rows += [(task, 0, f"unavailable: {why}") for task, why in frame.attrs["unavailable"].items()]
+    console.print()
+    print_table(["Task", "Labelled", "Prevalence"], rows)
+    console.print(f"\nWrote {out}")
+
+
+def _prevalence(known: "pd.Series", classes: list[str]) -> str:
+    if not classes:
+        return f"{known.mean():.1%}"
+    if known.dtype == object:
+        shares = known.explode().value_counts().reindex(classes, fill_value=0) / len(known)
+        return f"{len(classes)} labels, from {shares.min():.1%} to {shares.max():.1%}"
+    return "  ".join(f"{name}: {(known == at).mean():.1%}" for at, name in enumerate(classes))

@@ -1,0 +1,142 @@
+"""Labels that follow from the stay table and the diagnoses."""
+
+from typing import Final
+
+import polars as pl
+
+from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.tasks.definitions import (
+    DeathAfterAdmission,
+    DeathInWindow,
+    LongStay,
+    Outcome,
+    Phenotype,
+    Readmission,
+)
+from pulse_interop.tasks.derived import Span
+from pulse_interop.tasks.phenotypes import phenotype_of
+from pulse_interop.tasks.times import DAY, HOUR
+
+StayTask = Outcome | DeathInWindow | DeathAfterAdmission | LongStay | Readmission | Phenotype
+
+_LACKING: Final = {
+    "died_in_hospital": "the source has no deaths in hospital",
+    "died_in_icu": "the source has no deaths in the ICU",
+    "death_offset": "the source has no times of death",
+    "follow_up_offset": "no follow-up after discharge is stated",
+    "los": "the source has no ICU length of stay (--hospital-los takes the hospital's)",
+    "hospital_discharge_offset": "the source has no hospital discharge",
+    "readmission": "the source cannot place a patient's later stays in time",
+    "diagnoses": "the source has no ICD codes",
+}
+
+
+class UnavailableError(Exception):
+    """Says why no stay of a dataset can have a task's label."""
+
+
+def in_seconds(days: str) -> pl.Expr:
+    """The Polars twin of `times.seconds`."""
+    return (pl.col(days) * DAY).round().cast(pl.Int64)
+
+
+def label_stays(
+    dataset: Dataset, task: StayTask, hours: float, gap: float, hospital_los: bool
+) -> pl.Series:
+    """Return a label, or null, for each row of the stay table."""
+    stays = pl.DataFrame(dataset.stay_table)
+    match task:
+        case Outcome():
+            _require(dataset, task.outcome)
+            label = pl.col(task.outcome)
+        case DeathInWindow():
+            _require(dataset, "died_in_hospital", "death_offset")
+            label = _dies_in_hospital(window_after(hours + gap, task.window))
+        case DeathAfterAdmission():
+            _require(dataset, "follow_up_offset", "death_offset")
+            label = _dies_by(
+                in_seconds("hospital_admission_offset") + round(task.days * DAY), hours
+            )
+        case LongStay():
+            length = "hospital_discharge_offset" if hospital_los else "los"
+            _require(dataset, length)
+            if task.days * 24 <= hours:
+                raise UnavailableError(f"the answer is known by hour {hours:g}")
+            label = _lasts_over(length, round(task.days * DAY))
+        case Readmission():
+            _require(dataset, "follow_up_offset", "readmission")
+            label = _returns_within(round(task.days * DAY))
+        case Phenotype():
+            _require(dataset, "diagnoses")
+            return _phenotypes(dataset, stays)
+    return stays.select(label.cast(pl.Int8)).to_series()
+
+
+def window_after(hour: float, length: float) -> Span:
+    return Span(round(hour * HOUR), round((hour + length) * HOUR))
+
+
+def _require(dataset: Dataset, *outcomes: str) -> None:
+    for outcome in outcomes:
+        if outcome not in dataset.manifest.outcomes:
+            raise UnavailableError(_LACKING[outcome])
+
+
+def _dies_in_hospital(window: Span) -> pl.Expr:
+    died, death = pl.col("died_in_hospital"), in_seconds("death_offset")
+    discharge = in_seconds("hospital_discharge_offset")
+    return (
+        pl.when(died)
+        .then(pl.when(death > window.start).then(death <= window.end))
+        .when(discharge <= window.start)
+        .then(None)
+        .when(~died | (in_seconds("observed_until") >= window.end))
+        .then(False)
+    )
+
+
+def _dies_by(horizon: pl.Expr, hours: float) -> pl.Expr:
+    death, followed = in_seconds("death_offset"), in_seconds("follow_up_offset")
+    undated = death.is_null() & pl.col("died_in_hospital")
+    return (
+        pl.when((horizon <= hours * HOUR) | followed.is_null() | undated)
+        .then(None)
+        .when(death.is_not_null())
+        .then(death <= horizon)
+        .when(followed >= horizon)
+        .then(False)
+    )
+
+
+def _lasts_over(length: str, limit: int) -> pl.Expr:
+    still_here = pl.when(in_seconds("observed_until") > limit).then(True)
+    return pl.coalesce(in_seconds(length) > limit, still_here)
+
+
+def _returns_within(limit: int) -> pl.Expr:
+    admitted = pl.col("admitted_at")
+    next_admitted = admitted.shift(-1).over("patient_id", order_by=["admitted_at", "stay_id"])
+    horizon, followed = in_seconds("los") + limit, in_seconds("follow_up_offset")
+    return (
+        pl.when(pl.col("died_in_icu") | admitted.is_null() | horizon.is_null() | followed.is_null())
+        .then(None)
+        .when((next_admitted - admitted).dt.total_seconds() <= horizon)
+        .then(True)
+        .when((followed >= horizon) | (in_seconds("death_offset") <= followed))
+        .then(False)
+        .when(pl.col("died_in_hospital"))
+        .then(False)
+    )
+
+
+def _phenotypes(dataset: Dataset, stays: pl.DataFrame) -> pl.Series:
+    """A stay with no code at all was not coded, so its label is null."""
+    diagnoses = pl.DataFrame(dataset.diagnosis_table)
+    codes = diagnoses.select("system", "code").unique()
+    found = pl.Series([phenotype_of(*code) for code in codes.iter_rows()], dtype=pl.String)
+    held = (
+        diagnoses.join(codes.with_columns(phenotype=found), on=["system", "code"])
+        .group_by("stay_id")
+        .agg(pl.col("phenotype").drop_nulls().unique().sort())
+    )
+    return stays.join(held, on="stay_id", how="left", maintain_order="left")["phenotype"]

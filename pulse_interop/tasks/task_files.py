@@ -1,0 +1,101 @@
+"""Finds the tasks that a user asks for, among the built-in ones and in their own files."""
+
+import difflib
+import tomllib
+from collections.abc import Collection, Sequence
+from functools import cache
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.variables import variables
+from pulse_interop.tasks.definitions import Events, TaskFile
+from pulse_interop.tasks.derived import DERIVED
+
+MAX_BYTES = 1_000_000
+
+
+@cache
+def builtin() -> TaskFile:
+    return _parse(Path(__file__).with_name("builtin.toml"))
+
+
+def choose(requested: Sequence[str]) -> TaskFile:
+    """Gather tasks by name and from .toml files. With none requested, all the built-in ones."""
+    if not requested:
+        return builtin()
+    groups = dict(builtin().groups)
+    tasks = {}
+    for item in requested:
+        if item in builtin().tasks:
+            tasks[item] = builtin().tasks[item]
+        elif item.lower().endswith(".toml") or Path(item).is_file():
+            file = _parse(Path(item))
+            # A model's head is found by name, so one name must never mean two things.
+            taken = {"stay_id", *builtin().tasks, *tasks} & set(file.tasks)
+            taken |= {*groups, *variables(), *DERIVED} & set(file.groups)
+            if taken:
+                raise InputError(f"{item}: the name {min(taken)} is taken. Choose another.")
+            groups |= file.groups
+            _check_variables(item, file, groups)
+            tasks |= file.tasks
+        else:
+            raise InputError(
+                f"There is no task {item!r}.{_suggestion(item, builtin().tasks)} Give a .toml "
+                f"file, or some of: {', '.join(builtin().tasks)}."
+            )
+    return TaskFile.model_construct(groups=groups, tasks=tasks)
+
+
+def _parse(file: Path) -> TaskFile:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(f"{file} is over the {MAX_BYTES:,} bytes that a task file may have.")
+        return TaskFile.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from error
+    except ValidationError as error:
+        raise InputError(f"{file}: {'; '.join(map(_problem, error.errors()[:5]))}.") from error
+
+
+def _problem(error: ErrorDetails) -> str:
+    path = [str(step) for step in error["loc"] if step != "[key]"]
+    if path[0] == "tasks":
+        # pydantic puts the task's type into the path.
+        del path[2:3]
+    plainly = {
+        "extra_forbidden": "unknown key" if path[1:] else "unknown key; a task is [tasks.NAME]",
+        "missing": "missing",
+        "string_pattern_mismatch": "a name has only small letters, digits and _",
+        "union_tag_not_found": "a task is a table, headed [tasks.NAME]",
+    }
+    message = plainly.get(error["type"], error["msg"].removeprefix("Value error, "))
+    return f"{'.'.join(path)}: {message.replace(' found using _type_of()', '')}"
+
+
+def _check_variables(name: str, file: TaskFile, groups: Collection[str]) -> None:
+    plain = {*variables(), *DERIVED} - {"age", "sex"}
+    uses = [(f"groups.{group}", members, plain) for group, members in file.groups.items()]
+    uses += [
+        (f"tasks.{task}", definition.variables, {*plain, *groups})
+        for task, definition in file.tasks.items()
+        if isinstance(definition, Events)
+    ]
+    for where, used, known in uses:
+        for variable in used:
+            if variable not in known and "/" not in variable:
+                raise InputError(
+                    f"{name}: {where}: unknown variable {variable!r}."
+                    f"{_suggestion(variable, known)} Write an unmapped item as system/code."
+                )
+
+
+def _suggestion(written: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(written.lower(), sorted(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
