@@ -82,8 +82,12 @@ RAW_RECORDS: Final = pa.schema(
         ("weight", pa.float64()),
         ("order_name", pa.string()),
         ("order_description", pa.string()),
-        # True if it replaces the earlier-known rows with the same stay, code and time.
+        # Rows with one stay, code and time are versions of one result if any has these. A row
+        # that `revises` replaces all those known before it; any row replaces a `provisional` one.
         ("revises", pa.bool_()),
+        ("provisional", pa.bool_()),
+        # A hash of the row's id, where a source can list a row twice. It then counts once.
+        ("record", pa.uint64()),
         # Why the row is no event ("entered in error"). It is counted in the audit under this.
         ("drop", pa.string()),
     ]
@@ -130,6 +134,9 @@ class Adapter(ABC, Generic[OptionsT]):
         """`location` is what the user gave: a path or URL as text, or an object in memory."""
         self.location = location
         self.options = options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.location, self.options)
 
     @abstractmethod
     def stays(self) -> Frame:

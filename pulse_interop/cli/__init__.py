@@ -1,1 +1,56 @@
 """The command line. Each command parses, calls the public API and prints."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from pulse_interop import __version__
+from pulse_interop.cli import convert
+from pulse_interop.schemas.errors import InputError
+
+# Plain help, since rich's takes longer to load than all else; and no locals in tracebacks, since
+# they may hold patient data or a password.
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+from importlib import import_module as _import
+from importlib.util import find_spec as _find
+
+for _module, _name in [("demo","demo"),("convert","sources"),("convert","convert"),("inspect","inspect"),("labels","labels"),("train","pretrain"),("train","finetune"),("evaluate","evaluate"),("predict","predict"),("experiment","experiment"),("export","export")]:
+    if _find(f"pulse_interop.cli.{_module}"):
+        app.command()(getattr(_import(f"pulse_interop.cli.{_module}"), _name))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Use an ICU foundation model on any hospital's data."""
+    logger = logging.getLogger("pulse_interop")
+    logger.handlers, logger.propagate = [_Echo()], False
+    logger.setLevel(logging.INFO)
+
+
+class _Echo(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        doubt = record.levelno >= logging.WARNING
+        typer.echo(("Warning: " if doubt else "") + record.getMessage(), err=doubt)
+
+
+def main() -> None:
+    try:
+        app(prog_name="pulse-interop")
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")

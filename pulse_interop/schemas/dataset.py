@@ -66,7 +66,7 @@ class Dataset:
         """
         text = [name for name in columns if encoded and EVENTS.field(name).type == pa.string()]
         for shard in self.event_shards:
-            if isinstance(shard, Path):
+            if not isinstance(shard, pa.Table):
                 yield _read_parquet(shard, list(columns), text)
             else:
                 yield pa.table(
@@ -124,7 +124,7 @@ class Dataset:
 
 def open_dataset(path: str | Path) -> Dataset:
     """Open a folder that `convert` wrote."""
-    folder = Path(path)
+    folder = Path(path) if isinstance(path, str) else path
     if not (folder / MANIFEST).is_file():
         raise InputError(
             f"{folder.name or folder} is not a dataset: there is no folder of that name with a "

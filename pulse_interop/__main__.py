@@ -1,0 +1,3 @@
+from pulse_interop.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""A source's data becomes a dataset."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pulse_interop.adapters.contract import Adapter
+from pulse_interop.adapters.registry import open_adapter
+from pulse_interop.harmonize.budget import Budget
+from pulse_interop.harmonize.in_memory import convert_in_memory
+from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.harmonize.runner import convert_to_folder
+from pulse_interop.harmonize.workspace import Workspace
+from pulse_interop.schemas.dataset import Dataset, open_dataset
+from pulse_interop.schemas.errors import InputError
+
+
+def convert(
+    source: str | type[Adapter[Any]],
+    data: object,
+    /,
+    out: str | Path | None = None,
+    *,
+    mapping: str | Path | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    memory: str | int = "2GB",
+    scheduler: str | None = None,
+    **options: object,
+) -> Dataset:
+    """Harmonise `data` (a folder, file, archive, URL or object) with the adapter `source`.
+
+    The dataset is written to the folder `out`, in flat memory, or else kept in memory. A run that
+    was killed goes on where it was. `mapping` lays a site's CSV over the adapter's own, `scheduler`
+    is a Dask scheduler's address, and other keywords are the adapter's options.
+    """
+    budget = Budget.of(memory, workers)
+    with closing(open_adapter(source, _location(data, scheduler), options)) as adapter:
+        rules = Mapping(adapter.mappings, mapping)
+        if out is None:
+            if scheduler:
+                raise InputError("A cluster needs `out`, on storage that its workers share.")
+            return convert_in_memory(adapter, rules)
+
+        if scheduler is None:
+            with ThreadPoolExecutor(budget.workers) as executor:
+                convert_to_folder(adapter, rules, _folder(out, overwrite), budget, executor)
+            return open_dataset(Path(out).expanduser())
+
+        from pulse_interop.harmonize.cluster import ObjectWorkspace, cluster_executor
+
+        remote = "://" in str(out)
+        workspace = ObjectWorkspace(str(out), overwrite) if remote else _folder(out, overwrite)
+        with cluster_executor(scheduler) as workers_there:
+            convert_to_folder(adapter, rules, workspace, budget, workers_there)
+        return open_dataset(workspace.out)
+
+
+def _location(data: object, scheduler: str | None) -> object:
+    if not isinstance(data, str | os.PathLike) or "://" in str(data):
+        return data
+    path = Path(data).expanduser()
+    # A cluster's workers have working folders of their own.
+    return str(path.resolve() if scheduler else path)
+
+
+def _folder(out: str | Path, overwrite: bool) -> Workspace:
+    if "://" in str(out):
+        raise InputError("Only a cluster writes to object storage. Pass --scheduler, or a folder.")
+    return Workspace(Path(out).expanduser().resolve(), overwrite)

@@ -1,0 +1,79 @@
+"""The account of every row: rows read = events kept + rows dropped."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from pulse_interop.schemas.events import AUDIT
+
+
+class Fate(IntEnum):
+    """What became of a raw record. Those from `REFUSED` on were dropped."""
+
+    KEPT = 0
+    FRACTION = 1
+    VALUE_UNIT_UNCERTAIN = 2
+    VALUE_NO_WEIGHT = 3
+    VALUE_IMPOSSIBLE = 4
+    REFUSED = 5
+    NO_CODE = 6
+    NO_STAY = 7
+    NO_TIME = 8
+    BEFORE_STAY = 9
+    AFTER_STAY = 10
+    NO_NUMBER = 11
+    UNIT_UNCERTAIN = 12
+    IMPOSSIBLE = 13
+    REPEATED = 14
+
+
+NOTES = {
+    Fate.FRACTION: "a fraction, read as a percentage",
+    Fate.VALUE_UNIT_UNCERTAIN: "value withheld: unit missing or not convertible",
+    Fate.VALUE_NO_WEIGHT: "value withheld: no weight known yet",
+    Fate.VALUE_IMPOSSIBLE: "value withheld: outside the possible range",
+}
+REASONS = {
+    Fate.NO_CODE: "no code",
+    Fate.NO_STAY: "not of an ICU stay",
+    Fate.NO_TIME: "no time",
+    Fate.BEFORE_STAY: "over 24 hours before the stay",
+    Fate.AFTER_STAY: "after the stay",
+    Fate.NO_NUMBER: "no number",
+    Fate.UNIT_UNCERTAIN: "unit missing or not convertible",
+    Fate.IMPOSSIBLE: "outside the possible range",
+    Fate.REPEATED: "repeats or is replaced by another row",
+}
+
+# Rows by item number and fate, as the one integer `item * len(Fate) + fate`.
+Tally: TypeAlias = Counter[int]
+
+
+def tally(items: npt.NDArray[np.integer], fates: npt.NDArray[np.integer]) -> Tally:
+    """Count rows by item and fate."""
+    counts = np.bincount(items.astype(np.int64) * len(Fate) + fates)
+    seen = np.flatnonzero(counts)
+    return Counter(dict(zip(seen.tolist(), counts[seen].tolist(), strict=True)))
+
+
+def renumbered_tally(counts: Tally, numbers: npt.NDArray[np.int32]) -> Tally:
+    """Change counts' items from their part's numbers to the catalogue's."""
+    fates = len(Fate)
+    return Counter(
+        {int(numbers[key // fates]) * fates + key % fates: rows for key, rows in counts.items()}
+    )
+
+
+def audit_table(entries: Iterable[Mapping[str, Any]]) -> pa.Table:
+    """Add up entries that have some of AUDIT's columns, in an order that is always the same."""
+    keys = [name for name in AUDIT.names if name != "rows"]
+    totals: Counter[tuple[Any, ...]] = Counter()
+    for entry in entries:
+        totals[tuple(map(entry.get, keys))] += entry["rows"]
+    rows = [dict(zip(AUDIT.names, (*key, rows), strict=True)) for key, rows in (+totals).items()]
+    return pa.Table.from_pylist(rows, AUDIT).sort_by([(name, "ascending") for name in keys])

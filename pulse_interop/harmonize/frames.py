@@ -1,0 +1,46 @@
+"""An adapter's pandas, Polars or Arrow frames, in the contract's types."""
+
+import pyarrow as pa
+
+from pulse_interop.adapters.contract import Frame
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables import CODE, typed_table
+
+
+def to_arrow(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:
+    """Return the frame with all of `schema`'s columns; those that it lacks are null."""
+    table = _checked(frame, schema, what)
+    return typed_table(table, dict(zip(schema.names, schema.types, strict=True)), f"The {what}")
+
+
+def to_batch(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:
+    """Return the frame's own columns, leaving alone those that are ready for use as they are."""
+    table = _checked(frame, schema, what)
+    wanted = {}
+    for name, found in zip(table.column_names, table.schema.types, strict=True):
+        kind = schema.field(name).type
+        if kind == pa.string() and name != "text":
+            whole_id = name.endswith("_id") and pa.types.is_integer(found)
+            kind = found if whole_id else CODE
+        if found != kind and not (name == "text" and found == CODE):
+            wanted[name] = kind
+    typed = typed_table(table, wanted, f"The {what}")
+    return pa.table(
+        {name: (typed if name in wanted else table)[name] for name in table.column_names}
+    )
+
+
+def _checked(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:
+    try:
+        # pandas would add its index as a column.
+        table = pa.table(frame.reset_index(drop=True) if hasattr(frame, "reset_index") else frame)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The adapter's {what} are no pandas, Polars or Arrow table of plain columns: {error}"
+        ) from error
+    if unknown := set(table.column_names) - set(schema.names):
+        raise InputError(
+            f"The adapter's {what} have the unknown columns {', '.join(sorted(unknown))}. "
+            f"The contract has {', '.join(schema.names)}."
+        )
+    return table

@@ -1,0 +1,86 @@
+"""The first pass: raw records become compact rows, each with its stay, offset and item.
+
+A row has `stay`, `item` and `offset` and, where its batch had them, `known`, `end`, `value`,
+`amount`, `weight`, `text` and `record`. Times are `Micros`.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from pulse_interop.adapters.contract import RAW_RECORDS, Frame
+from pulse_interop.harmonize.audit import Fate, Tally, tally
+from pulse_interop.harmonize.frames import to_batch
+from pulse_interop.harmonize.items import Item, distinct_items, number_items
+from pulse_interop.harmonize.placement import EARLIEST, StayIndex
+from pulse_interop.schemas.errors import InputError
+
+_BATCH_ROWS = 500_000
+
+
+class Gatherer:
+    """Turns records into rows, and remembers their items and what it dropped."""
+
+    def __init__(self, stays: StayIndex, on_rows: Callable[[int], None] | None = None) -> None:
+        self._on_rows = on_rows
+        self._stays = stays
+        self.items: dict[Item, int] = {}
+        self.dropped: Tally = Counter()
+        self.rows_by_stay = np.zeros(stays.size, np.int64)
+
+    def rows(self, frames: Iterable[Frame]) -> Iterator[pa.Table]:
+        """Yield the rows kept from each batch."""
+        for frame in frames:
+            records = to_batch(frame, RAW_RECORDS, "records")
+            if records.num_rows:
+                _require_who_when_what(records.column_names)
+                for batch in records.combine_chunks().to_batches(_BATCH_ROWS):
+                    yield self._gather(batch)
+            if self._on_rows:
+                self._on_rows(records.num_rows)
+
+    def _gather(self, records: pa.RecordBatch) -> pa.Table:
+        items, index = distinct_items(records)
+        numbers = number_items(items, self.items).take(index)
+        stays = self._stays.find(records)
+        offsets, known, ends = (
+            self._stays.offsets(records, stays, prefix) for prefix in ("", "known_", "end_")
+        )
+        assert offsets is not None
+        if ends is not None:
+            ends[ends < offsets] = np.nan
+            # Ventilation or an infusion that began earlier and runs on into the stay counts.
+            treats = np.array([item.kind in ("input", "procedure") for item in items])
+            offsets[(offsets < EARLIEST) & (ends > EARLIEST) & treats[index]] = EARLIEST
+
+        fates = self._stays.fates(stays, offsets)
+        unusable = np.array([_unusable(item) for item in items], np.int8)
+        if unusable.any():
+            unusable = unusable.take(index)
+            np.copyto(fates, unusable, where=unusable != Fate.KEPT)
+
+        columns = {"stay": stays, "item": numbers, "offset": offsets, "known": known, "end": ends}
+        for name in ("value", "amount", "weight", "text", "record"):
+            if name in records.schema.names and records[name].null_count < records.num_rows:
+                columns[name] = records[name].cast(RAW_RECORDS.field(name).type)
+        rows = pa.table({name: column for name, column in columns.items() if column is not None})
+        if fates.any():
+            kept = fates == Fate.KEPT
+            self.dropped += tally(numbers[~kept], fates[~kept])
+            rows, stays = rows.filter(kept), stays[kept]
+        self.rows_by_stay += np.bincount(stays, minlength=self._stays.size)
+        return rows
+
+
+def _unusable(item: Item) -> Fate:
+    if item.drop:
+        return Fate.REFUSED
+    return Fate.KEPT if item.code else Fate.NO_CODE
+
+
+def _require_who_when_what(columns: list[str]) -> None:
+    for choices in (("stay_id", "patient_id"), ("time", "offset"), ("code",)):
+        if not set(choices) & set(columns):
+            raise InputError(f"The adapter's records have no {' or '.join(choices)} column.")

@@ -1,0 +1,199 @@
+"""Items: the distinct combinations of code, unit and kind. Each is resolved once, not per row."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from pulse_interop.harmonize.audit import NOTES, REASONS, Fate, Tally
+from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.harmonize.units import conversion, unit_token
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.events import KINDS
+
+
+class Item(NamedTuple):
+    """What a raw record says of itself, apart from who, when and how much."""
+
+    code: str | None
+    synonyms: str | None
+    label: str | None
+    kind: str | None
+    unit: str | None
+    amount_unit: str | None
+    order_name: str | None
+    order_description: str | None
+    revises: bool | None
+    provisional: bool | None
+    drop: str | None
+
+
+class Meaning(NamedTuple):
+    """What an item is in the dataset, and how to convert its values."""
+
+    event: str | None
+    code: str | None
+    unit: str | None
+    kind: str
+    order_name: str | None
+    order_description: str | None
+    amount_unit: str | None
+    revises: bool
+    provisional: bool
+    variable: str | None = None
+    source_unit: str | None = None
+    # NaN where the unit cannot be converted for certain.
+    factor: float = 1.0
+    shift: float = 0.0
+    per_weight: bool = False
+    fraction_is_percent: bool = False
+    minimum: float = -np.finfo(float).max
+    maximum: float = np.finfo(float).max
+    # A measurement is nothing without its number; a treatment was given all the same.
+    needs_value: bool = False
+    is_treatment: bool = False
+
+
+# The columns that an event takes from its item.
+IDENTITY = ("event", "code", "unit", "kind", "order_name", "order_description")
+
+
+def number_items(items: Iterable[Item], numbers: dict[Item, int]) -> npt.NDArray[np.int32]:
+    """Return each item's number, adding new items to `numbers`."""
+    return np.fromiter((numbers.setdefault(item, len(numbers)) for item in items), np.int32)
+
+
+def distinct_items(records: pa.RecordBatch) -> tuple[list[Item], npt.NDArray[np.int32]]:
+    """Return the items in a batch, and each row's index among them."""
+    columns = {
+        name: records[name].dictionary_encode()
+        for name in Item._fields
+        if name in records.schema.names and records[name].null_count < records.num_rows
+    }
+    key, span = np.zeros(records.num_rows, np.int64), 1
+    for column in columns.values():
+        size = len(column.dictionary) + bool(column.null_count)
+        if size == 1:
+            continue
+        if span * size >= 2**62:
+            key, span = _encode(key).astype(np.int64), records.num_rows
+        indices = column.indices
+        key *= size
+        key += (
+            indices.cast(pa.int32()).fill_null(size - 1) if column.null_count else indices
+        ).to_numpy()
+        span *= size
+    index = _encode(key)
+    examples = np.empty(index.max() + 1, np.int64)
+    examples[index] = np.arange(len(index))
+    fields = (
+        columns[name].take(examples).dictionary_decode().to_numpy(zero_copy_only=False).tolist()
+        if name in columns
+        else [None] * len(examples)
+        for name in Item._fields
+    )
+    return list(map(Item._make, zip(*fields, strict=True))), index
+
+
+def _encode(keys: npt.NDArray[np.int64]) -> npt.NDArray[np.int32]:
+    indices: npt.NDArray[np.int32] = pa.array(keys).dictionary_encode().indices.to_numpy()
+    return indices
+
+
+class Catalogue:
+    """The meaning of every item, as arrays that an item's number indexes."""
+
+    def __init__(self, items: Iterable[Item], mapping: Mapping) -> None:
+        self.items = sorted(set(items), key=_in_order)
+        self.meanings = [_meaning(item, mapping) for item in self.items]
+        self._numbers = {item: number for number, item in enumerate(self.items)}
+        columns = {
+            name: [meaning[index] for meaning in self.meanings]
+            for index, name in enumerate(Meaning._fields)
+        }
+        self.names = {
+            name: pa.array(columns[name], pa.string()).dictionary_encode()
+            for name in (*IDENTITY, "amount_unit")
+        }
+        self.traits = {
+            name: np.array(columns[name], kind)
+            for name, kind in Meaning.__annotations__.items()
+            if kind in (float, bool)
+        }
+        self.code_rank = _ranks([meaning[:2] for meaning in self.meanings])
+        self.identity_rank = _ranks([meaning[: len(IDENTITY)] for meaning in self.meanings])
+
+    def numbers_of(self, items: Iterable[Item]) -> npt.NDArray[np.int32]:
+        return number_items(items, self._numbers)
+
+    def where(self, field: str, value: str) -> npt.NDArray[np.bool_]:
+        """Mark the items whose `field` is `value`."""
+        return np.array([getattr(meaning, field) == value for meaning in self.meanings], bool)
+
+    def audit(self, counts: Tally) -> Iterator[dict[str, Any]]:
+        """Describe each count as an entry of the audit."""
+        for key, rows in counts.items():
+            number, fate = key // len(Fate), Fate(key % len(Fate))
+            item, meaning = self.items[number], self.meanings[number]
+            converted = meaning.variable and not math.isnan(meaning.factor)
+            yield {
+                "table": "events",
+                "code": item.code,
+                "label": item.label,
+                "variable": meaning.variable,
+                "kind": meaning.kind,
+                "source_unit": meaning.source_unit,
+                "unit": meaning.unit,
+                "factor": meaning.factor if converted else None,
+                "reason": item.drop if fate == Fate.REFUSED else REASONS.get(fate),
+                "note": NOTES.get(fate),
+                "rows": rows,
+            }
+
+
+def _in_order(names: tuple[Any, ...]) -> tuple[tuple[bool, Any], ...]:
+    """A sort key for tuples that may hold None."""
+    return tuple((name is None, name) for name in names)
+
+
+def _ranks(keys: list[tuple[Any, ...]]) -> npt.NDArray[np.int64]:
+    ranks = {key: rank for rank, key in enumerate(sorted(set(keys), key=_in_order))}
+    return np.array([ranks[key] for key in keys], np.int64)
+
+
+def _meaning(item: Item, mapping: Mapping) -> Meaning:
+    if item.kind not in (*KINDS, None):
+        raise InputError(f'"{item.kind}" is no kind of record. Use one of {", ".join(KINDS)}.')
+    rule = mapping.rule([item.code, *(item.synonyms or "").splitlines()] if item.code else [])
+    written, variable = rule.unit or item.unit, rule.variable
+    meaning = Meaning(
+        event=item.code,
+        code=item.code,
+        unit=unit_token(written),
+        kind=item.kind or (variable.kind if variable else "chart"),
+        order_name=item.order_name,
+        order_description=item.order_description,
+        amount_unit=unit_token(item.amount_unit),
+        revises=bool(item.revises),
+        provisional=bool(item.provisional),
+        source_unit=written,
+    )
+    if variable is None:
+        return meaning
+    scale = conversion(variable, written)
+    return meaning._replace(
+        event=variable.name,
+        variable=variable.name,
+        unit=variable.unit,
+        factor=scale.factor if scale else math.nan,
+        shift=scale.shift if scale else 0.0,
+        per_weight=bool(scale and scale.per_weight),
+        fraction_is_percent=variable.fraction_is_percent,
+        minimum=max(variable.minimum, meaning.minimum),
+        maximum=min(variable.maximum, meaning.maximum),
+        needs_value=not variable.is_treatment,
+        is_treatment=variable.is_treatment,
+    )

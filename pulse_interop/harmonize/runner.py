@@ -1,0 +1,112 @@
+"""Conversion to a folder: read the parts into runs, then harmonise shard by shard."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from functools import partial
+from typing import Any, TypeVar
+
+from pulse_interop.adapters.contract import Adapter
+from pulse_interop.harmonize.assemble import assemble
+from pulse_interop.harmonize.audit import Tally, renumbered_tally
+from pulse_interop.harmonize.budget import Budget
+from pulse_interop.harmonize.items import Catalogue
+from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.harmonize.placement import StayIndex
+from pulse_interop.harmonize.progress import Progress
+from pulse_interop.harmonize.runs import extents, plan_shards
+from pulse_interop.harmonize.stages import PartSummary, Shard, read_part, write_parquet, write_shard
+from pulse_interop.harmonize.stays import Admissions, harmonize_stays
+from pulse_interop.harmonize.workspace import Workspace
+from pulse_interop.schemas.dataset import MANIFEST
+
+Result = TypeVar("Result")
+
+
+def convert_to_folder(
+    adapter: Adapter[Any],
+    mapping: Mapping,
+    workspace: Workspace,
+    budget: Budget,
+    executor: Executor,
+) -> None:
+    """Convert on `executor`'s workers, going on from whatever an earlier run finished."""
+    with workspace.claimed(), Progress() as progress:
+        progress.begin("Finding stays")
+        # Taken first, so that a change during the run is seen by the next one.
+        fingerprint = adapter.fingerprint() or uuid.uuid4()
+        admissions = harmonize_stays(adapter.stays())
+        names = list(adapter.parts())
+        inputs = (adapter.name, adapter.options.model_dump_json(), fingerprint, names)
+        runs = workspace.stage("runs", inputs)
+
+        index = StayIndex(admissions.table)
+        on_rows = progress.count_rows if isinstance(executor, ThreadPoolExecutor) else None
+        readings = [
+            partial(read_part, adapter, name, index, runs / f"{number}", budget.run_bytes, on_rows)
+            for number, name in enumerate(names)
+        ]
+        parts = _run("Reading", readings, executor, progress)
+
+        catalogue = Catalogue((item for part in parts for item in part.items), mapping)
+        shards, dropped = _plan(parts, admissions, catalogue, budget)
+        folder = workspace.stage("dataset", (inputs, catalogue.meanings, budget.shard_rows))
+        (folder / "events").mkdir(0o700, exist_ok=True)
+        write = partial(
+            write_shard, runs=runs, catalogue=catalogue, lab_delay=adapter.options.lab_delay
+        )
+        writings = [
+            partial(write, shard, path=folder / "events" / f"{number:05}.parquet")
+            for number, shard in enumerate(shards)
+        ]
+        summaries = _run("Harmonising", writings, executor, progress)
+
+        dataset = assemble(adapter, admissions, catalogue, dropped, summaries)
+        write_parquet(dataset.stay_table, folder / "stays.parquet")
+        write_parquet(dataset.diagnosis_table, folder / "diagnoses.parquet")
+        write_parquet(dataset.audit_table, folder / "audit.parquet")
+        (folder / MANIFEST).write_text(dataset.manifest.to_json(), encoding="utf-8")
+
+
+def _plan(
+    parts: Sequence[PartSummary], admissions: Admissions, catalogue: Catalogue, budget: Budget
+) -> tuple[list[Shard], Tally]:
+    """Return the shards, and all the parts' dropped rows under the catalogue's numbers."""
+    rows_by_stay = [0] * admissions.table.num_rows
+    dropped: Tally = Counter()
+    numbers_by_file = {}
+    for part in parts:
+        numbers = catalogue.numbers_of(part.items)
+        dropped.update(renumbered_tally(part.dropped, numbers))
+        numbers_by_file.update({run.file: numbers for run in part.runs})
+        for stay, rows in part.rows_by_stay.items():
+            rows_by_stay[stay] += rows
+    ranges = plan_shards(rows_by_stay, admissions.table, budget.shard_rows)
+    found = extents((run for part in parts for run in part.runs), ranges)
+    shards = [
+        Shard(
+            stays, admissions.stay_ids(stays), [(one, numbers_by_file[one.file]) for one in needed]
+        )
+        for stays, needed in zip(ranges, found, strict=True)
+    ]
+    return shards, dropped
+
+
+def _run(
+    stage: str, tasks: Sequence[Callable[[], Result]], executor: Executor, progress: Progress
+) -> list[Result]:
+    """Run tasks side by side. The first failure stops the others."""
+    progress.begin(stage, len(tasks))
+    futures = [executor.submit(task) for task in tasks]
+    try:
+        for future in as_completed(futures):
+            future.result()
+            progress.advance()
+    except BaseException:
+        progress.cancelled = True
+        for future in futures:
+            future.cancel()
+        executor.shutdown()
+        raise
+    return [future.result() for future in futures]

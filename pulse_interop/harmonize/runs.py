@@ -1,0 +1,117 @@
+"""Runs: rows sorted by stay and set aside, so that memory is flat in any order of input."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from pulse_interop.harmonize.order import MAX_SHARD_STAYS
+
+# A shard reads whole blocks, so small ones waste little on other shards' stays.
+_BLOCK_ROWS = 16_384
+_NO_ROWS = pa.schema({"stay": pa.int32(), "item": pa.int32()}).empty_table()
+
+
+class Run(NamedTuple):
+    """A file of rows, with the first and last stay of each of its blocks."""
+
+    file: str
+    blocks: list[tuple[int, int]]
+
+
+class Extent(NamedTuple):
+    """The blocks of a run that a shard needs."""
+
+    file: str
+    blocks: list[int]
+
+
+def sorted_runs(batches: Iterable[pa.Table], run_bytes: float) -> Iterator[pa.Table]:
+    """Join batches of rows into tables of about `run_bytes`, each sorted by stay."""
+    waiting, size = [], 0
+    for rows in batches:
+        if rows.num_rows:
+            waiting.append(rows)
+            size += rows.nbytes
+        if size >= run_bytes:
+            yield _by_stay(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield _by_stay(waiting)
+
+
+def _by_stay(batches: list[pa.Table]) -> pa.Table:
+    rows = join_rows(batches)
+    # Sorting packed integers is several times faster than an argsort.
+    packed = (rows["stay"].to_numpy().astype(np.int64) << 32) | np.arange(rows.num_rows)
+    packed.sort()
+    return rows.take(packed.astype(np.uint32))
+
+
+def join_rows(tables: Sequence[pa.Table]) -> pa.Table:
+    """Concatenate rows, with nulls for the columns that some of them lack."""
+    return pa.concat_tables(tables or [_NO_ROWS], promote_options="default")
+
+
+def renumbered(rows: pa.Table, numbers: npt.NDArray[np.int32]) -> pa.Table:
+    """Change rows' items from their part's numbers to the catalogue's."""
+    items = numbers.take(rows["item"].to_numpy())
+    return rows.set_column(rows.column_names.index("item"), "item", [items])
+
+
+def write_run(rows: pa.Table, path: Path) -> Run:
+    blocks = rows.to_batches(_BLOCK_ROWS)
+    with path.open("wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
+        for block in blocks:
+            writer.write_batch(block)
+    return Run(
+        path.name, [(block["stay"][0].as_py(), block["stay"][-1].as_py()) for block in blocks]
+    )
+
+
+def extents(runs: Iterable[Run], shards: Sequence[range]) -> list[list[Extent]]:
+    """Say for each shard where its rows are."""
+    found: list[list[Extent]] = [[] for _ in shards]
+    starts = [shard.start for shard in shards]
+    for run in runs:
+        blocks: dict[int, list[int]] = {}
+        spans = np.searchsorted(starts, run.blocks, side="right") - 1
+        for block, (first, last) in enumerate(spans.tolist()):
+            for shard in range(first, last + 1):
+                blocks.setdefault(shard, []).append(block)
+        for shard, numbers in blocks.items():
+            found[shard].append(Extent(run.file, numbers))
+    return found
+
+
+def read_extent(folder: Path, extent: Extent, stays: range) -> pa.Table:
+    with (folder / extent.file).open("rb") as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        # Copying a slice frees the rest of its block, which a shard of many runs cannot hold.
+        blocks = [of_stays(reader.get_batch(number), stays) for number in extent.blocks]
+        return pa.Table.from_batches(
+            block if block.num_rows * 2 > _BLOCK_ROWS else pa.concat_batches([block])
+            for block in blocks
+        )
+
+
+def of_stays(rows: pa.Table | pa.RecordBatch, stays: range) -> pa.Table | pa.RecordBatch:
+    """Slice rows that are sorted by stay."""
+    start, stop = np.searchsorted(rows["stay"].to_numpy(), [stays.start, stays.stop])
+    return rows[start:stop]
+
+
+def plan_shards(rows_by_stay: Sequence[int], stays: pa.Table, rows: int) -> list[range]:
+    """Cut the stays into ranges of about `rows` rows, between patients."""
+    patient_ids = stays["patient_id"].to_pylist()
+    starts, held = [0], 0
+    for stay, count in enumerate(rows_by_stay):
+        full = held > 0 and held + count > rows and patient_ids[stay] != patient_ids[stay - 1]
+        if full or stay - starts[-1] == MAX_SHARD_STAYS:
+            starts.append(stay)
+            held = 0
+        held += count
+    return list(map(range, starts, [*starts[1:], len(rows_by_stay)]))

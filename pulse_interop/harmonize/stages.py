@@ -1,0 +1,113 @@
+"""The two kinds of task that workers run. Each leaves a receipt, and is never done twice."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pulse_interop.adapters.contract import Adapter
+from pulse_interop.harmonize.audit import Tally
+from pulse_interop.harmonize.events import ShardSummary, build_events
+from pulse_interop.harmonize.gather import Gatherer
+from pulse_interop.harmonize.items import Catalogue, Item
+from pulse_interop.harmonize.placement import StayIndex
+from pulse_interop.harmonize.rows import Rows
+from pulse_interop.harmonize.runs import (
+    Extent,
+    Run,
+    join_rows,
+    read_extent,
+    renumbered,
+    sorted_runs,
+    write_run,
+)
+from pulse_interop.harmonize.workspace import read_receipt, write_receipt
+from pulse_interop.schemas.events import EVENTS
+
+
+@dataclass(frozen=True)
+class PartSummary:
+    """What reading a part gave. Its rows and `dropped` number their items by `items`."""
+
+    items: list[Item]
+    dropped: Tally
+    rows_by_stay: dict[int, int]
+    runs: list[Run]
+
+
+def read_part(
+    adapter: Adapter[Any],
+    part: str,
+    stays: StayIndex,
+    stem: Path,
+    run_bytes: int,
+    on_rows: Callable[[int], None] | None,
+) -> PartSummary:
+    """Read one part of the source into runs named after `stem`."""
+    receipt = stem.with_suffix(".json")
+    if (done := read_receipt(receipt)) is None:
+        gatherer = Gatherer(stays, on_rows)
+        tables = sorted_runs(gatherer.rows(adapter.records(part)), run_bytes)
+        runs = [write_run(rows, stem.with_suffix(f".{n}.arrow")) for n, rows in enumerate(tables)]
+        counts = [pair for pair in enumerate(gatherer.rows_by_stay.tolist()) if pair[1]]
+        done = [list(gatherer.items), list(gatherer.dropped.items()), counts, runs]
+        write_receipt(receipt, done)
+    items, dropped, counts, runs = done
+    return PartSummary(
+        list(map(Item._make, items)),
+        Counter(dict(dropped)),
+        dict(counts),
+        list(map(Run._make, runs)),
+    )
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some whole stays, and where their rows are."""
+
+    stays: range
+    stay_ids: pa.Array
+    # Each extent comes with the catalogue's number for each of its part's items.
+    extents: Sequence[tuple[Extent, npt.NDArray[np.int32]]]
+
+    def rows(self, folder: Path) -> Iterator[pa.Table]:
+        for extent, numbers in self.extents:
+            yield renumbered(read_extent(folder, extent, self.stays), numbers)
+
+
+def write_shard(
+    shard: Shard, runs: Path, catalogue: Catalogue, lab_delay: float, path: Path
+) -> ShardSummary:
+    """Harmonise a shard's rows into one Parquet file."""
+    receipt = path.with_suffix(".json")
+    if (done := read_receipt(receipt)) is None:
+        rows = Rows.from_table(
+            join_rows(list(shard.rows(runs))), shard.stays.start, catalogue, lab_delay
+        )
+        events, summary = build_events(rows, shard.stay_ids, catalogue)
+        del rows
+        write_parquet(events, path)
+        done = {**vars(summary), "fates": list(summary.fates.items())}
+        write_receipt(receipt, done)
+    return ShardSummary(**{**done, "fates": Counter(dict(done["fates"]))})
+
+
+def write_parquet(table: pa.Table, path: Path) -> None:
+    """Write a table so that any tool reads its text as plain strings."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        use_dictionary=[field.name for field in EVENTS if field.type == pa.string()],
+        write_statistics=False,
+        store_schema=False,
+        write_batch_size=65_536,
+    )
+    path.write_bytes(sink.getvalue())
