@@ -30,15 +30,12 @@ _ICD9: Final = r"^(?:\d|V\d|E\d{3})"
 
 
 def stays(tables: Tables) -> pa.Table:
+    """eICU has no time of death; a death is at the discharge that reports it."""
     rows = tables.read("patient", _PATIENT)
     died_in_icu = _expired(rows, "unitdischargestatus")
-    left_hospital_dead = _expired(rows, "hospitaldischargestatus")
-    # A few died in the unit and left the hospital alive, so one of the two is wrong.
-    contradicted = pc.and_(died_in_icu, pc.invert(left_hospital_dead)).fill_null(False)
-    died_in_hospital = pc.coalesce(left_hospital_dead, pc.if_else(died_in_icu, True, None))
-    death = pc.coalesce(
-        pc.if_else(died_in_icu, rows["unitdischargeoffset"], None),
-        pc.if_else(left_hospital_dead, rows["hospitaldischargeoffset"], None),
+    # A few who died in the unit are written as leaving the hospital alive, minutes later.
+    died_in_hospital = pc.if_else(
+        died_in_icu.fill_null(False), True, _expired(rows, "hospitaldischargestatus")
     )
     return pa.table(
         {
@@ -52,8 +49,7 @@ def stays(tables: Tables) -> pa.Table:
             "sex": rows["gender"],
             "los": days(rows["unitdischargeoffset"]),
             "died_in_icu": died_in_icu,
-            "died_in_hospital": pc.if_else(contradicted, None, died_in_hospital),
-            "death_offset": days(death),
+            "died_in_hospital": died_in_hospital,
             "hospital_admission_offset": days(rows["hospitaladmitoffset"]),
             "hospital_discharge_offset": days(rows["hospitaldischargeoffset"]),
         }
@@ -76,7 +72,7 @@ def diagnoses(tables: Tables) -> pa.Table:
 
 
 def _expired(rows: pa.Table, column: str) -> pa.ChunkedArray:
-    status = pc.utf8_lower(pc.utf8_trim_whitespace(rows[column]))
-    if unknown := set(status.unique().to_pylist()) - {"alive", "expired", "", None}:
+    status = pc.utf8_lower(rows[column])
+    if unknown := set(status.unique().to_pylist()) - {"alive", "expired", None}:
         raise InputError(f'patient: "{min(unknown)}" in {column} is neither Alive nor Expired')
-    return pc.if_else(pc.equal(status, ""), None, pc.equal(status, "expired"))
+    return pc.equal(status, "expired")
