@@ -48,3 +48,15 @@ def test_melting_skips_empty_cells():
 
 def test_an_empty_column_stays_empty():
     assert len(columns.prefixed("x/", pa.chunked_array([], ITEMS.type))) == 0
+
+
+def test_either_merges_two_dictionaries():
+    other = pa.array(["z", "a", "z", None, "z"])
+    chosen = columns.either(pa.array([True, False, None, False, True]), ITEMS, other)
+    assert chosen.to_pylist() == ["a", "a", "z", None, "a"]
+    assert len(set(chosen.dictionary)) == len(chosen.dictionary)
+
+
+def test_wording_is_what_a_number_does_not_say():
+    results = pa.array(["7.20", "-.5", "___", "<0.01", "Confused", None])
+    assert columns.wording(results).to_pylist() == [None, None, None, "<0.01", "Confused", None]

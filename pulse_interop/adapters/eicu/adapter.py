@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Final
 
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pulse_interop.adapters.contract import Adapter, Options
 from pulse_interop.adapters.eicu import measurements, stays, treatments, ventilation
@@ -37,6 +37,15 @@ class EicuOptions(Options):
     schema_name: str | None = Field(
         None, alias="schema", description="The schema that holds the tables in a database"
     )
+    without: tuple[str, ...] = Field((), description="Event tables to leave out")
+
+    @field_validator("without")
+    @classmethod
+    def _event_tables(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        lower_case = tuple(name.lower() for name in names)
+        if not set(lower_case) <= set(_EVENT_TABLES):
+            raise ValueError(f"choose from {', '.join(_EVENT_TABLES)}")
+        return lower_case
 
 
 class Eicu(Adapter[EicuOptions]):
@@ -63,18 +72,22 @@ class Eicu(Adapter[EicuOptions]):
         return stays.diagnoses(self._tables)
 
     def parts(self) -> Sequence[str]:
-        return [f"{name}:{piece}" for name in _EVENT_TABLES for piece in self._tables.parts(name)]
+        return [f"{name}:{piece}" for name in self._wanted for piece in self._tables.parts(name)]
 
     def records(self, part: str) -> Iterator[pa.Table]:
         name, _, piece = part.partition(":")
         return _EVENT_TABLES[name].records(self._tables, piece)
 
     def fingerprint(self) -> str | None:
-        return self._tables.fingerprint()
+        return self._tables.fingerprint(sorted({"patient", "diagnosis", *self._wanted}))
 
     def close(self) -> None:
         if opened := vars(self).pop("_tables", None):
             opened.close()
+
+    @property
+    def _wanted(self) -> list[str]:
+        return [name for name in _EVENT_TABLES if name not in self.options.without]
 
     @cached_property
     def _tables(self) -> Tables:

@@ -25,17 +25,20 @@ _MISCONVERTED: Final = (
 
 def _wide(table: str, units: Mapping[str, str], at: str | None = "observationoffset") -> EventTable:
     """Describe a table with a column for each item, measured `at` a time or on admission."""
+    codes = {item: f"eicu/{table}/{item}" for item in units}
 
     def convert(rows: pa.Table) -> Iterator[pa.Table]:
         offsets = days(rows[at]) if at else pa.repeat(0.0, len(rows))
-        cells = rows.select(list(units)).append_column("stay_id", rows[STAY])
-        cells = cells.append_column("offset", offsets)
-        for item, unit in units.items():
-            one_item = cells.select(["stay_id", "offset", item])
-            for records in columns.melted(one_item, {item: f"eicu/{table}/{item}"}):
-                for name, text in (("label", item), ("kind", "chart"), ("unit", unit)):
-                    records = records.append_column(name, columns.constant(text, len(records)))
-                yield records
+        cells = pa.table(
+            {"stay_id": rows[STAY], "offset": offsets, **{item: rows[item] for item in units}}
+        )
+        for records in columns.melted(cells, codes):
+            items = columns.extracted(records["code"], "/(?P<item>[^/]+)$")
+            yield (
+                records.append_column("label", items)
+                .append_column("unit", columns.translated(items, units))
+                .append_column("kind", columns.constant("chart", len(records)))
+            )
 
     return EventTable(table, dict.fromkeys([*([at] if at else []), *units], NUMBER), convert)
 

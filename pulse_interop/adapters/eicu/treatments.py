@@ -31,12 +31,14 @@ def _intake_and_output(rows: pa.Table) -> Iterator[pa.Table]:
     # Each weight is stored in kg and in lb. As one item, the kg row replaces the other.
     items = columns.extracted(paths, r"^(?:.*?I&O\|)?(?P<item>.*?)(?: \((?:kg|lb)\))?$")
     units = columns.extracted(paths, r"\((?P<unit>ml|kg|lb)\)")
+    # As in every source, a transfusion has an amount and no value; a value of 0 is "not given".
+    transfused = pc.and_(columns.matching(paths, r"Blood Products|\|PRBC$"), pc.greater(volumes, 0))
     yield pa.table(
         {
             **entries(rows, "output", "intakeoutputoffset", "intakeoutputentryoffset"),
             **named("intakeoutput", items),
             "kind": columns.first_of(kinds),
-            "value": volumes,
+            "value": pc.if_else(pc.and_(is_intake, transfused), None, volumes),
             "unit": units,
             "amount": pc.if_else(is_intake, volumes, None),
             "amount_unit": columns.only(is_intake, units),

@@ -66,8 +66,13 @@ class MimicIV(Adapter[MimicOptions]):
         return icu_records.outputs(self._icu, self._icu_items)
 
     def fingerprint(self) -> str | None:
-        hosp, icu = self._hosp.fingerprint(), self._icu.fingerprint()
-        return hosp and icu and hosp + icu
+        hosp = ["patients", "admissions", "diagnoses_icd"]
+        icu = ["icustays", "d_items", "chartevents", "inputevents", "procedureevents"]
+        if not self.options.paper_tables:
+            hosp += ["d_labitems", "labevents"]
+            icu += ["outputevents"]
+        of_hosp, of_icu = self._hosp.fingerprint(hosp), self._icu.fingerprint(icu)
+        return of_hosp and of_icu and of_hosp + of_icu
 
     def close(self) -> None:
         for module in ("_hosp", "_icu"):

@@ -24,7 +24,8 @@ HEADERS = {
     "intakeOutput": "intakeoutputoffset,intakeoutputentryoffset,cellpath,cellvaluenumeric",
     "medication": "drugorderoffset,drugstartoffset,drugstopoffset,drugordercancelled,drugname,"
     "drughiclseqno",
-    "respiratoryCharting": "respchartoffset,respchartentryoffset,respchartvaluelabel,respchartvalue",
+    "respiratoryCharting": "respchartoffset,respchartentryoffset,respchartvaluelabel,"
+    "respchartvalue",
     "respiratoryCare": "respcarestatusoffset,airwaytype,ventstartoffset,ventendoffset,"
     "priorventstartoffset,priorventendoffset",
     "treatment": "treatmentoffset,treatmentstring",
@@ -190,12 +191,14 @@ def test_urine_and_blood_are_told_from_their_look_alikes(convert):
         "Output (ml)|Foley irrigation,900",
         "Intake (ml)|Crystalloids (ml)|Plasmalyte,500",
         "Intake (ml)|Blood Products (ml)|pRBCs,350",
+        "Intake (ml)|Blood Products (ml)|FFP,0",
     ]
     dataset = convert(intakeOutput=[f"60,60,{FLUIDS}{cell}" for cell in cells])
-    assert [row for row in known(dataset, "event", "kind", "value") if "/" not in row[0]] == [
-        ("tx_rbc", "input", 350),
-        ("urine", "output", 50),
-        ("urine", "output", 50),
+    assert [row for row in known(dataset, "event", "value", "amount") if "/" not in row[0]] == [
+        ("tx_ffp", 0, 0),
+        ("tx_rbc", None, 350),
+        ("urine", 50, None),
+        ("urine", 50, None),
     ]
 
 
@@ -228,3 +231,13 @@ def test_the_treatment_list_tells_invasive_from_noninvasive_ventilation(convert)
         ("mech_vent", "invasive"),
         ("mech_vent", "noninvasive"),
     ]
+
+
+def test_a_missing_table_is_an_error_unless_it_is_left_out(convert, tmp_path):
+    convert(vitalAperiodic=["40,120,,,,"])
+    (tmp_path / "vitalPeriodic.csv").unlink()
+    with pytest.raises(InputError, match="no table vitalperiodic"):
+        pi.convert("eicu", tmp_path)
+    with pytest.raises(InputError, match="choose from vitalperiodic"):
+        pi.convert("eicu", tmp_path, without="vitals")
+    assert known(pi.convert("eicu", tmp_path, without="vitalPeriodic")) == [("sbp", 120)]

@@ -172,7 +172,7 @@ def test_how_a_running_treatment_ends_is_not_known(convert):
         return convert(
             inputevents=[
                 f"100,221906,{times},01-Drips,Continuous Med,{hours},mg,0.1,mcg/kg/min,80",
-                f"100,225168,{times},07-Blood Products,Continuous IV,350,ml,{350 / hours},mL/hour,80",
+                f"100,225168,{times},07-Blood Products,Continuous IV,90,ml,{90 / hours},mL/hour,",
             ],
             procedureevents=[f"100,225792,{times},Ventilation,ContinuousProcess,{hours * 60},min"],
         )

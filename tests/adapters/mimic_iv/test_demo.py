@@ -1,0 +1,72 @@
+"""The open demo: in each form that users keep it, and against its conversion to OMOP."""
+
+import gzip
+
+import polars as pl
+import pytest
+
+import pulse_interop as pi
+from pulse_interop.schemas.variables import variables
+from tests.postgres import postgres  # noqa: F401 (a fixture)
+
+TABLES = {
+    "hosp": ["patients", "admissions", "diagnoses_icd", "d_labitems", "labevents"],
+    "icu": ["icustays", "d_items", "chartevents", "inputevents", "outputevents", "procedureevents"],
+}
+
+
+@pytest.fixture(scope="module")
+def unzipped(open_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("csv")
+    for module, tables in TABLES.items():
+        (folder / module).mkdir()
+        for table in tables:
+            zipped = open_data / "mimic-iv-demo" / module / f"{table}.csv.gz"
+            (folder / module / f"{table}.csv").write_bytes(gzip.decompress(zipped.read_bytes()))
+    return folder
+
+
+def events(dataset):
+    return pl.concat(pl.DataFrame(shard) for shard in dataset.shards())
+
+
+def assert_same(dataset, reference):
+    assert dataset.stay_table == reference.stay_table
+    assert dataset.diagnosis_table == reference.diagnosis_table
+    assert dataset.audit_table == reference.audit_table
+    assert events(dataset).equals(events(reference))
+
+
+def test_the_demo_has_its_stays_and_deaths(demo):
+    stays = demo("mimic-iv").stays()
+    assert (len(stays), stays["patient_id"].nunique()) == (140, 100)
+    assert stays.dropna(subset="death_offset")["patient_id"].nunique() == 31
+    assert stays["died_in_icu"].sum() == 12
+
+
+def test_every_variable_of_yaib_and_of_the_labels_is_found(demo):
+    audit = demo("mimic-iv").audit()
+    found = set(audit.loc[audit["reason"].isna(), "variable"])
+    assert set(variables()) - found == {"tgcs", "tri", "urine_rate", "vaso_other"}
+
+
+def test_plain_csv_gives_the_same_dataset(demo, unzipped):
+    assert_same(pi.convert("mimic-iv", unzipped), demo("mimic-iv"))
+
+
+def test_typed_parquet_gives_the_same_dataset(demo, unzipped, tmp_path):
+    for file in unzipped.rglob("*.csv"):
+        table = pl.read_csv(file, infer_schema=False)
+        table.with_columns(
+            pl.col("^(subject_id|hadm_id|stay_id|itemid|anchor_age|anchor_year)$").cast(pl.Int32),
+            pl.col("^.*time$").str.to_datetime("%Y-%m-%d %H:%M:%S%.f"),
+            pl.col("^dod$").str.to_date(),
+            pl.col("^(valuenum|amount|rate|patientweight)$").cast(float),
+        ).write_parquet(tmp_path / f"{file.stem}.parquet")
+    assert_same(pi.convert("mimic-iv", tmp_path), demo("mimic-iv"))
+
+
+def test_the_usual_postgresql_schemas_give_the_same_dataset(demo, unzipped, postgres):  # noqa: F811
+    for module in TABLES:
+        postgres.load(unzipped / module, f"mimiciv_{module}")
+    assert_same(pi.convert("mimic-iv", postgres.url), demo("mimic-iv"))
