@@ -1,12 +1,15 @@
 """Reads tables with explicit types from files and databases. It knows of no source."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.archives import archive_members
 from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Columns, Tables
 from pulse_interop.tables.cells import numbers_in, typed_table
 from pulse_interop.tables.files import Files, file_batches, file_columns, read_file
+from pulse_interop.tables.frames import Frames
 from pulse_interop.tables.spelling import Spelling
 
 __all__ = [
@@ -31,16 +34,18 @@ _DATABASE_FILES = (".db", ".db3", ".ddb", ".duckdb", ".sqlite", ".sqlite3")
 
 
 def open_tables(
-    location: str | Path, *, schema: str | None = None, dates: str | None = None
+    location: str | Path | Mapping[str, Any], *, schema: str | None = None, dates: str | None = None
 ) -> Tables:
-    """Open a folder, a zip or tar, a database URL, or a SQLite or DuckDB file."""
+    """Open a folder, a zip or tar, a database URL, a SQLite or DuckDB file, or frames by name."""
+    if isinstance(location, Mapping):
+        return Frames(location, dates)
     if not isinstance(location, str | Path):
-        raise InputError(f"Give a path or a database URL, not a {type(location).__name__}.")
+        raise InputError(f"Give a path, URL or dict of frames, not a {type(location).__name__}.")
     path = Path(location)
     if "://" in str(location) or (path.suffix.lower() in _DATABASE_FILES and not path.is_dir()):
         from pulse_interop.tables.database import Database
 
-        return Database(str(location), schema=schema)
+        return Database(str(location), schema=schema, dates=dates)
     if not path.exists():
         # A mistyped URL may hold a password.
         shown = "that path" if "@" in str(location) or "password" in str(location) else location

@@ -1,5 +1,6 @@
 """Cuts a text table into blocks of whole rows, so that each can be parsed alone."""
 
+import re
 from collections.abc import Iterator
 from typing import BinaryIO, Final
 
@@ -8,6 +9,7 @@ from pulse_interop.schemas.errors import InputError
 # Parsing is fastest on blocks that stay in the processor's cache. No row may be longer.
 BLOCK_BYTES: Final = 4 << 20
 _QUOTE: Final = ord('"')
+_STRAY: Final = re.compile(rb'"(?<![^\t\r\n]")(?!(?:[^"\t\r\n]++|"")*+"(?![^\t\r\n]))[^\t\r\n]*')
 
 
 class UnendedRowError(InputError):
@@ -16,7 +18,8 @@ class UnendedRowError(InputError):
 
 def row_blocks(file: BinaryIO, start: bytes, delimiter: str) -> Iterator[bytearray]:
     """Yield `start` and then the rest of `file`, cut only at line ends outside quotes."""
-    field_starts = f"{delimiter}\r\n".encode()
+    # In a tab-separated file every line is a row: see `requoted`.
+    field_starts = b"" if delimiter == "\t" else f"{delimiter}\r\n".encode()
     rest: bytes | bytearray = start
     # A small file needs no large buffer.
     size = min(BLOCK_BYTES, 4 * len(start) + 1)
@@ -44,6 +47,16 @@ def row_blocks(file: BinaryIO, start: bytes, delimiter: str) -> Iterator[bytearr
         size = BLOCK_BYTES
 
 
+def requoted(block: bytearray) -> bytearray:
+    """Make text of the quotes in tab-separated cells, unless they enclose a whole cell.
+
+    Such files, OMOP's vocabulary among them, are often written with no quoting at all.
+    """
+    if b'"' not in block:
+        return block
+    return bytearray(_STRAY.sub(lambda cell: b'"%s"' % cell[0].replace(b'"', b'""'), block))
+
+
 def _last_row_end(block: bytearray, end: int, field_starts: bytes) -> int:
     while True:
         end = block.rfind(b"\n", 0, end) + 1 or block.rfind(b"\r", 0, end) + 1
@@ -61,7 +74,7 @@ def _open_quote(block: bytearray, end: int, field_starts: bytes) -> int | None:
     at a cell's start opens a quote or closes the open one.
     """
     runs = []
-    while (last := block.rfind(b'"', 0, end)) >= 0:
+    while field_starts and (last := block.rfind(b'"', 0, end)) >= 0:
         end = last
         while end and block[end - 1] == _QUOTE:
             end -= 1

@@ -13,9 +13,12 @@ from pulse_interop.tables.spelling import Spelling
 NULLS: Final = ("", "NULL", "null", "Null", "\\N", "NaN", "nan", "#N/A", "<NA>")
 # These are missing only where a number, time or flag is wanted: `na` is also sodium.
 _BLANKS: Final = ("na", "n/a", "none", "nat", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")
-_FLAGS: Final = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
-    ("0", "0.0", "false", "f", "no", "n"), False
-)
+_FLAGS: Final = {
+    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True),
+    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False),
+    **dict.fromkeys(("dead", "died", "deceased", "expired"), True),
+    **dict.fromkeys(("alive", "living", "survived"), False),
+}
 _INSTANT: Final = pa.timestamp("us", "UTC")
 _ROUNDED: Final = "has lost digits in a spreadsheet or a float column. Export ids as text"
 
@@ -30,12 +33,11 @@ def typed_table(
     columns: Columns,
     place: str | Callable[[int], str],
     spelling: Spelling | None = None,
-    ids: tuple[str, ...] = (),
 ) -> pa.Table:
     """Return `columns` of `table` in their types. An absent one is null.
 
     `place` names the table, or a row of it, in errors. Pass one `spelling` for all batches of a
-    table. In `ids` and in columns whose name ends in "id", 123.0 is 123.
+    table. In a column whose name ends in "id", 123.0 is 123.
     """
     spelling = spelling or Spelling()
     found = {name: _one_array(table[name]) for name in columns if name in table.column_names}
@@ -49,7 +51,7 @@ def typed_table(
             typed[name] = pa.nulls(table.num_rows, wanted)
             continue
         try:
-            typed[name] = _typed(found[name], wanted, spelling, name in ids or name.endswith("id"))
+            typed[name] = _typed(found[name], wanted, spelling, name.endswith("id"))
         except _BadCellError as bad:
             where = place if isinstance(place, str) else place(bad.row)
             value = str(found[name][bad.row])[:60]
@@ -61,12 +63,13 @@ def typed_table(
     return pa.table(typed)
 
 
-def numbers_in(column: pa.Array | pa.ChunkedArray, spelling: Spelling | None = None) -> pa.Array:
-    """Read a text column that mixes numbers with words. What is no number becomes null."""
-    encoded = _one_array(column).dictionary_encode()
-    text = _tidy(encoded.dictionary.cast(TEXT))
-    spelling = spelling or Spelling()
+def numbers_in(column: pa.Array | pa.ChunkedArray, spelling: Spelling, name: str) -> pa.Array:
+    """Read a CODE column that mixes numbers with words. What is no number becomes null."""
+    encoded = _one_array(column)
+    text = encoded.dictionary
     spelling.learn_numbers(text)
+    for value in text.filter(spelling.doubtful_numbers(text))[:1].to_pylist():
+        raise InputError(f'"{value}" in {name} {spelling.number_problem(value)}.')
     return spelling.plain_numbers(text).cast(NUMBER).take(encoded.indices)
 
 
@@ -101,9 +104,7 @@ def _typed(column: pa.Array, wanted: pa.DataType, spelling: Spelling, is_id: boo
     if pa.types.is_temporal(wanted) and pa.types.is_temporal(column.type):
         return column.cast(wanted, safe=False)
     if wanted == NUMBER and not pa.types.is_temporal(column.type):
-        # Arrow's own cast from decimal is not the nearest float.
-        exact = column.cast(TEXT) if pa.types.is_decimal(column.type) else column
-        return exact.cast(NUMBER, safe=False)
+        return _doubles(column)
     if pa.types.is_integer(wanted) and not pa.types.is_temporal(column.type):
         return _cast(column, wanted, lambda row: "is not a whole number")
     return _parsed(column.cast(TEXT), wanted, spelling)
@@ -139,6 +140,14 @@ def _floats(column: pa.Array, whole: bool) -> pa.Array:
     return column
 
 
+def _doubles(column: pa.Array) -> pa.Array:
+    if column.type != pa.float32() and not pa.types.is_decimal(column.type):
+        return column.cast(NUMBER, safe=False)
+    # Only by way of its digits does 1.2 stay 1.2, and not cross a threshold as 1.2000000477.
+    encoded = column.dictionary_encode()
+    return encoded.dictionary.cast(TEXT).cast(NUMBER).take(encoded.indices)
+
+
 def _text(column: pa.Array, is_id: bool) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = _floats(column, whole=is_id)
@@ -155,6 +164,9 @@ def _text(column: pa.Array, is_id: bool) -> pa.Array:
 
 def _tidy(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
+    if pc.any(pc.starts_with(text, "'")).as_py():
+        # The apostrophe that keeps a spreadsheet from running a cell is no part of it.
+        text = pc.replace_substring_regex(text, r"^'(\s*[=+@-])", r"\1")
     missing = pc.is_in(text, pa.array(NULLS))
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 

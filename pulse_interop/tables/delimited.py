@@ -15,7 +15,7 @@ import pyarrow.csv as arrow_csv
 
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.base import CODE, TEXT, Columns
-from pulse_interop.tables.blocks import UnendedRowError, row_blocks
+from pulse_interop.tables.blocks import UnendedRowError, requoted, row_blocks
 from pulse_interop.tables.cells import NULLS, typed_table
 from pulse_interop.tables.header import NOT_UTF8, find_header, locate_columns
 from pulse_interop.tables.spelling import Spelling
@@ -47,7 +47,8 @@ class DelimitedFile:
         try:
             with closing(read_ahead(blocks)) as ahead:
                 for block in ahead:
-                    yield self._typed(block, positions, wanted, spelling)
+                    rows = requoted(block) if self._header.delimiter == "\t" else block
+                    yield self._typed(rows, positions, wanted, spelling)
                     self._offset += len(block)
         except UnendedRowError as error:
             raise InputError(f"{self._line(b'')}: {error}.") from None

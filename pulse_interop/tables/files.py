@@ -45,14 +45,26 @@ class Files(Tables):
     def batches(
         self, table: str, columns: Columns, optional: Columns | None = None, part: str | None = None
     ) -> Iterator[pa.Table]:
-        files = self._files_of(table) if part is None or archives.is_tar(self._path) else [part]
+        files = self._part(table, part)
         return read_ahead(_batches(self._path, files, columns, optional, self._dates))
+
+    def file_by_file(
+        self, table: str, columns: Columns, optional: Columns, part: str | None = None
+    ) -> Iterator[Iterator[pa.Table]]:
+        """Stream as `batches` does, but keep each file's batches apart."""
+        for file in _opened(self._path, self._part(table, part)):
+            batches = gathered(file.batches(columns, optional, Spelling(self._dates)))
+            with closing(read_ahead(batches)) as ahead:
+                yield ahead
 
     def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
         files = [self._path]
         if self._path.is_dir():
             files = [self._path / name for name in sorted(set().union(*self._files.values()))]
         return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+
+    def _part(self, table: str, part: str | None) -> list[str]:
+        return self._files_of(table) if part is None or archives.is_tar(self._path) else [part]
 
     def _files_of(self, table: str) -> list[str]:
         if table not in self._files:

@@ -68,11 +68,11 @@ def locate_columns(
 ) -> dict[str, int]:
     """Find each wanted column's position, whatever its letter case: `Stay ID` is `stay_id`."""
     exact = [name.strip().lower() for name in names]
-    loose = [_loosely(name) for name in exact]
+    loose = [loosely(name) for name in exact]
     positions = {}
     for wanted in (*columns, *optional):
         key = wanted.lower()
-        among, key = (exact, key) if key in exact else (loose, _loosely(key))
+        among, key = (exact, key) if key in exact else (loose, loosely(key))
         if among.count(key) > 1:
             raise InputError(f"{label} has two columns named {wanted}. Remove or rename one.")
         if key in among:
@@ -83,5 +83,6 @@ def locate_columns(
     return positions
 
 
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name)
+def loosely(name: str) -> str:
+    """Return one key for all the ways to type a column's name."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())

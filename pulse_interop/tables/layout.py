@@ -20,13 +20,17 @@ def is_parquet(name: str) -> bool:
     return name.lower().endswith((".parquet", ".pq"))
 
 
+def table_name(file: str) -> str:
+    """Drop a file's suffix, its numbering and any schema before it: cdm.person_001.csv."""
+    return _NUMBERING.sub("", _stem(file)).rpartition(".")[2]
+
+
 def files_by_table(files: Iterable[str]) -> dict[str, list[str]]:
     """List each file under its own name, less any numbering, and under its folder's name."""
     found = defaultdict(list)
     for file in files:
         if _SUFFIX.search(file.lower()):
-            # A database client may put the schema first: cdm.person.csv.
-            names = {_NUMBERING.sub("", _stem(file)).rpartition(".")[2]}
+            names = {table_name(file)}
             if not file.lower().endswith(".txt"):
                 names.update(_folders(file)[-1:])
             for name in names:

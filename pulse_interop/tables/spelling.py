@@ -68,14 +68,17 @@ class Spelling:
                 comma=_matches(certain, _COMMA_NUMBER), point=_matches(certain, _POINT_NUMBER)
             )
 
+    def doubtful_numbers(self, text: pa.Array) -> pa.Array:
+        """Mark the likes of 1,234, unless the decimal mark is known."""
+        either = pc.and_(_matches(text, _EITHER_NUMBER), _matches(text, ","))
+        return pc.and_(either, self.decimal is None)
+
     def plain_numbers(self, text: pa.Array) -> pa.Array:
         """Rewrite as 1234.5. What is no number, or could be two, becomes null."""
         text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
         text = _where(text, _SPACED_NUMBER, r"[^-\d.,]", "")
         grouping = r"\." if self.decimal == "comma" else ","
-        if self.decimal is None:
-            doubtful = pc.and_(_matches(text, _EITHER_NUMBER), _matches(text, ","))
-            text = pc.if_else(doubtful, None, text)
+        text = pc.if_else(self.doubtful_numbers(text), None, text)
         text = _where(text, rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+$", grouping, "")
         text = _where(text, _POINT_NUMBER, ",", "")
         text = _where(_where(text, _COMMA_NUMBER, r"\.", ""), _COMMA_NUMBER, ",", ".")

@@ -1,0 +1,67 @@
+"""Which tables and columns a site's data is in."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, Final, Literal
+
+from pydantic import Field
+
+from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS, Options
+from pulse_interop.tables.header import loosely
+
+OFFSETS_PER_DAY: Final = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
+
+
+def _column(holding: str) -> Any:
+    return Field(None, description=f"The column of {holding}, if it has another name")
+
+
+class TableOptions(Options):
+    stays: str = Field("stays", description="The table or file with one row for each ICU stay")
+    events: tuple[str, ...] = Field(("events",), description="The tables or files of events")
+    variables: tuple[str, ...] = Field(
+        (), description="The columns of a wide table to read, if not all"
+    )
+    offset_unit: Literal["days", "hours", "minutes", "seconds"] = Field(
+        "days", description="What the events' offsets count: days, hours, minutes or seconds"
+    )
+    dates: Literal["dmy", "mdy"] | None = Field(
+        None, description="Whether 01/02/2150 has the day first (dmy) or the month (mdy)"
+    )
+    readmissions: bool = Field(
+        False, description="Whether every later ICU stay of these patients is in the stays table"
+    )
+    schema_name: str | None = Field(
+        None, alias="schema", description="The schema that holds the tables in a database"
+    )
+
+    stay_id: str | None = _column("ICU stay ids")
+    patient_id: str | None = _column("patient ids")
+    site: str | None = _column("hospitals or units")
+    age: str | None = _column("ages in years")
+    sex: str | None = _column("sex")
+    admitted_at: str | None = _column("ICU admission times")
+    discharged_at: str | None = _column("ICU discharge times")
+    died_in_icu: str | None = _column("ICU death flags")
+    died_in_hospital: str | None = _column("hospital death flags")
+    died_at: str | None = _column("times of death")
+    time: str | None = _column("event times")
+    offset: str | None = _column("event offsets from ICU admission")
+    known_time: str | None = _column("times when results were released")
+    end_time: str | None = _column("times when infusions or procedures ended")
+    code: str | None = _column("event codes")
+    value: str | None = _column("values")
+    unit: str | None = _column("units")
+
+    def renamed(self) -> dict[str, str]:
+        """Give the site's name for each column that it named."""
+        fields = (*RAW_STAYS.names, *RAW_RECORDS.names)
+        return {name: given for name in fields if (given := getattr(self, name, None))}
+
+    def find(self, fields: Iterable[str], columns: Collection[str]) -> dict[str, str]:
+        """Give the column that holds each field, of those that are there."""
+        present = {loosely(column): column for column in columns}
+        renamed = {field: loosely(name) for field, name in self.renamed().items()}
+        # A column that was named for one field is not also the field of its own name.
+        free = {key: column for key, column in present.items() if key not in renamed.values()}
+        found = {field: present.get(renamed.get(field, "")) or free.get(field) for field in fields}
+        return {field: column for field, column in found.items() if column}
