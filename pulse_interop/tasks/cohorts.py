@@ -8,20 +8,22 @@ from typing import Any, Final, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas.cut import known_at
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.times import HOUR, seconds, stay_rows
+from pulse_interop.tasks.encoded import numbered, only_variables
+from pulse_interop.tasks.times import HOUR, record_ends, seconds
 
 Mask: TypeAlias = npt.NDArray[np.bool_]
 
 # YAIB looks no further than this.
 YAIB_HOURS: Final = 168
-_CUT_COLUMNS: Final = (
+YAIB_STATIC: Final = ("height", "weight")
+# What `known_at` reads.
+CUT_COLUMNS: Final = (
     *("stay_id", "offset", "known_offset", "superseded_offset"),
     *("end_offset", "amount", "amount_unit"),
 )
@@ -119,6 +121,11 @@ def explain_empty(dataset: Dataset, attrition: Mapping[str, int]) -> str:
     return f"{message} --cohort changes the rules, as in --cohort min_age=0,min_events=1."
 
 
+def yaib_hourly_variables() -> list[str]:
+    names = {name for name, variable in variables().items() if variable.in_yaib}
+    return sorted(names - {"age", "sex", *YAIB_STATIC})
+
+
 def _rules(dataset: Dataset, cohort: Cohort, hours: float) -> Iterator[tuple[str, Mask]]:
     """Yield each rule with the stays that break it. An unknown (NaN) breaks none."""
     stays = dataset.stay_table
@@ -129,7 +136,7 @@ def _rules(dataset: Dataset, cohort: Cohort, hours: float) -> Iterator[tuple[str
         yield f"age over {cohort.max_age:g}", np.floor(age) > cohort.max_age
 
     needed = max(hours, cohort.min_hours)
-    observed = seconds(pc.coalesce(stays["observed_until"], stays["los"]))
+    observed = record_ends(stays)
     yield f"under {needed:g} h in the ICU", observed < round(needed * HOUR)
     yield f"died before hour {needed:g}", seconds(stays["death_offset"]) < round(needed * HOUR)
 
@@ -146,8 +153,8 @@ def _rules(dataset: Dataset, cohort: Cohort, hours: float) -> Iterator[tuple[str
 
 def _known_events(dataset: Dataset, hours: float) -> npt.NDArray[np.int64]:
     counts = np.zeros(dataset.stay_table.num_rows, dtype=np.int64)
-    for shard in dataset.shards(_CUT_COLUMNS, encoded=True):
-        known = known_at(_numbered(shard, dataset), hours)
+    for shard in dataset.shards(CUT_COLUMNS, encoded=True):
+        known = known_at(numbered(shard, dataset.stay_table), hours)
         counts += np.bincount(known["stay_id"].to_numpy(), minlength=len(counts))
     return counts
 
@@ -155,11 +162,9 @@ def _known_events(dataset: Dataset, hours: float) -> npt.NDArray[np.int64]:
 def _charted_hours(dataset: Dataset) -> Mask:
     """Mark, for each stay and hour of the first week, whether it holds one of YAIB's variables."""
     charted = np.zeros((dataset.stay_table.num_rows, YAIB_HOURS + 1), dtype=bool)
-    names = {name for name, variable in variables().items() if variable.in_yaib}
-    hourly = pa.array(names - {"height", "weight"})
-    for shard in dataset.shards([*_CUT_COLUMNS, "event"], encoded=True):
-        shard = shard.filter(pc.is_in(shard["event"], hourly))
-        week = known_at(_numbered(shard, dataset), YAIB_HOURS, draw_times=True)
+    for shard in dataset.shards([*CUT_COLUMNS, "event"], encoded=True):
+        shard = only_variables(shard, yaib_hourly_variables())
+        week = known_at(numbered(shard, dataset.stay_table), YAIB_HOURS, draw_times=True)
         hour = np.trunc(seconds(week["offset"]) / HOUR).astype(int)
         charted[week["stay_id"].to_numpy()[hour >= 0], hour[hour >= 0]] = True
     return charted
@@ -171,7 +176,3 @@ def _longest_silence(charted: Mask, observed: npt.NDArray[np.float64]) -> npt.ND
         run = np.where(charted[:, hour] | (hour * HOUR > observed), 0, run + 1)
         longest = np.maximum(longest, run)
     return longest
-
-
-def _numbered(shard: pa.Table, dataset: Dataset) -> pa.Table:
-    return shard.set_column(0, "stay_id", stay_rows(shard["stay_id"], dataset.stay_table))

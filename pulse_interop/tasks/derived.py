@@ -12,10 +12,11 @@ import polars as pl
 
 from pulse_interop.tasks.times import DAY, HOUR
 
-# These three limits are those of MIT's mimic-code.
+# These two limits are those of MIT's mimic-code.
 GCS_PART_HOLDS: Final = 6 * HOUR
 FIO2_HOLDS: Final = 4 * HOUR
-VENTILATION_MARKS_JOIN: Final = 14 * HOUR
+# Some hospitals note ventilation once a day. No derived variable looks further back or ahead.
+VENTILATION_MARKS_JOIN: Final = 30 * HOUR
 
 NORMAL_GCS: Final = {"egcs": 4, "vgcs": 5, "mgcs": 6}
 SERIES: Final = ("stay", "start", "end", "value")
@@ -35,9 +36,9 @@ class Span:
 @dataclass(frozen=True)
 class Derived:
     inputs: tuple[str, ...]
-    # A site that records any of these can have it.
-    evidence: tuple[str, ...]
     compute: Callable[[pl.LazyFrame, Span], pl.LazyFrame]
+    # Whether one of the inputs will do; otherwise a site must record them all.
+    from_any: bool = False
 
 
 def rows_of(events: pl.LazyFrame, *names: str) -> pl.LazyFrame:
@@ -61,11 +62,11 @@ def _gcs(events: pl.LazyFrame, window: Span) -> pl.LazyFrame:
 
 def _invasive_vent(events: pl.LazyFrame, window: Span) -> pl.LazyFrame:
     """Intervals as recorded, and each mark extended to the next one if that comes soon."""
-    rows = rows_of(events, "mech_vent")
-    invasive = pl.col("value").ne_missing(0) & pl.col("text").ne_missing("noninvasive")
+    rows = rows_of(events, "mech_vent").filter(pl.col("text").ne_missing("noninvasive"))
     following = pl.col("start").shift(-1).over("stay")
     joined = pl.when(following - pl.col("start") <= VENTILATION_MARKS_JOIN).then(following)
-    return rows.with_columns(end=pl.coalesce("end", joined)).filter(invasive).select(SERIES)
+    rows = rows.with_columns(end=pl.coalesce("end", joined))
+    return rows.filter(pl.col("value").ne_missing(0)).select(SERIES)
 
 
 def _pf_ratio(events: pl.LazyFrame, window: Span) -> pl.LazyFrame:
@@ -92,13 +93,10 @@ def _urine_per_day(events: pl.LazyFrame, window: Span) -> pl.LazyFrame:
     return passed.group_by("stay").agg(pl.max("start"), end=pl.max("end"), value=daily)
 
 
-_GCS: Final = (*NORMAL_GCS, "tgcs")
 DERIVED: Final = {
-    "gcs": Derived(_GCS, _GCS, _gcs),
-    "invasive_vent": Derived(("mech_vent",), ("mech_vent",), _invasive_vent),
-    "pf_ratio": Derived(("po2", "fio2"), ("po2",), _pf_ratio),
-    "pf_ratio_ventilated": Derived(
-        ("po2", "fio2", "mech_vent"), ("mech_vent",), _pf_ratio_ventilated
-    ),
-    "urine_per_day": Derived(("urine",), ("urine",), _urine_per_day),
+    "gcs": Derived((*NORMAL_GCS, "tgcs"), _gcs, from_any=True),
+    "invasive_vent": Derived(("mech_vent",), _invasive_vent),
+    "pf_ratio": Derived(("po2", "fio2"), _pf_ratio),
+    "pf_ratio_ventilated": Derived(("po2", "fio2", "mech_vent"), _pf_ratio_ventilated),
+    "urine_per_day": Derived(("urine",), _urine_per_day),
 }
