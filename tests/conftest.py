@@ -7,6 +7,8 @@ from hypothesis import settings
 
 import pulse_interop as pi
 
+pytest_plugins = ["tests.postgres"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from html import escape
 from pathlib import Path
@@ -132,7 +133,7 @@ def open_dataset(path: str | Path) -> Dataset:
         )
     manifest = _read_manifest(folder / MANIFEST)
     shards = sorted((folder / "events").glob("*.parquet"))
-    found = sum(_open_parquet(shard).metadata.num_rows for shard in shards)
+    found = sum(map(_count_rows, shards))
     if found != manifest.counts["events"]:
         raise InputError(
             f"{folder} is incomplete: it holds {found:,} of its {manifest.counts['events']:,} "
@@ -157,11 +158,18 @@ def _read_manifest(file: Path) -> Manifest:
         raise InputError(f"{file} is damaged ({error}). Convert the source again.") from error
 
 
-def _open_parquet(file: Path, encoded: list[str] | None = None) -> pq.ParquetFile:
+@contextmanager
+def _open_parquet(file: Path, encoded: list[str] | None = None) -> Iterator[pq.ParquetFile]:
     try:
-        return pq.ParquetFile(file, read_dictionary=encoded)
+        with file.open("rb") as stored:
+            yield pq.ParquetFile(stored, read_dictionary=encoded)
     except (pa.ArrowInvalid, FileNotFoundError) as error:
         raise InputError(f"{file} is missing or damaged. Copy or convert it again.") from error
+
+
+def _count_rows(file: Path) -> int:
+    with _open_parquet(file) as parquet:
+        return int(parquet.metadata.num_rows)
 
 
 def _read_parquet(

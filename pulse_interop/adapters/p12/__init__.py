@@ -11,12 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters import Adapter, Options, hookimpl
-from pulse_interop.adapters.columns import among, first_of, per_value, prefixed
+from pulse_interop.adapters.columns import first_of, matching, per_value, prefixed
 from pulse_interop.adapters.p12.files import read_outcomes, read_records
 from pulse_interop.schemas.errors import InputError
 
 _DAYS_GIVEN: Final = 2.0
-_DESCRIPTORS: Final = ("RecordID", "Age", "Gender")
 _UNKNOWN: Final = -1
 
 
@@ -56,15 +55,15 @@ class P12(Adapter[Options]):
 
     def _descriptors(self) -> Iterator[tuple[str, pa.Table]]:
         for name in ("Age", "Gender"):
-            rows = self._records.filter(among(self._records["parameter"], [name]))
+            rows = self._records.filter(_named(self._records, name))
             rows = rows.filter(pc.field("value") != _UNKNOWN)
             yield name, pa.table([rows["stay_id"].cast(pa.string()), rows["value"]], ["id", name])
 
     def records(self, part: str) -> Iterator[pa.Table]:
         for batch in self._records.to_batches(200_000):
-            rows = batch.filter(pc.invert(among(batch["parameter"], _DESCRIPTORS)))
+            rows = batch.filter(pc.invert(_named(batch, "RecordID|Age|Gender")))
             value, offset = rows["value"], per_value(rows["time"], _offsets)
-            ventilated = pc.and_(among(rows["parameter"], ["MechVent"]), pc.equal(value, 1))
+            ventilated = pc.and_(_named(rows, "MechVent"), pc.equal(value, 1))
             yield pa.table(
                 {
                     "stay_id": rows["stay_id"],
@@ -77,6 +76,10 @@ class P12(Adapter[Options]):
                     "drop": first_of({"written as unknown": pc.equal(value, _UNKNOWN)}),
                 }
             )
+
+
+def _named(rows: pa.Table, parameters: str) -> pa.BooleanArray:
+    return matching(rows["parameter"], f"(?i)^(?:{parameters})$")
 
 
 def _offsets(times: pa.Array) -> pa.Array:
