@@ -1,0 +1,25 @@
+"""What a user can set."""
+
+from pydantic import Field
+
+from pulse_interop.adapters.contract import Options
+
+
+class FhirOptions(Options):
+    icu_locations: tuple[str, ...] = Field(
+        (), description="Your ICUs: ids, identifiers, names or type codes of Locations"
+    )
+    icu_types: tuple[str, ...] = Field(
+        (), description="Codes of Encounter.type, class or serviceType that mean an ICU stay"
+    )
+    all_encounters: bool = Field(False, description="Take every Encounter as an ICU stay")
+    patients: tuple[str, ...] = Field((), description="Read only these Patient ids")
+    encounters: tuple[str, ...] = Field(
+        (), description="Read only the ICU stays of these Encounter ids"
+    )
+    follow_up_days: float | None = Field(
+        None, ge=0, description="Days after hospital discharge within which every death is recorded"
+    )
+    token_variable: str = Field(
+        "FHIR_TOKEN", description="The environment variable that holds a server's bearer token"
+    )

@@ -1,0 +1,194 @@
+"""Tables of event resources become raw records.
+
+Times and plain numbers are handled as vectors. All else repeats so much that it is read in
+Python, once for each distinct combination.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Final
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.adapters import columns
+from pulse_interop.adapters.contract import RAW_RECORDS
+from pulse_interop.adapters.fhir import meanings
+from pulse_interop.adapters.fhir.columnar import Events
+from pulse_interop.adapters.fhir.layouts import RESULT, Element
+from pulse_interop.adapters.fhir.stays import Census
+from pulse_interop.adapters.fhir.times import bounds
+
+_QUANTITY: Final = "valueQuantity.value"
+_RATE: Final = "dosage.rateQuantity.value"
+_DOSE: Final = "dosage.dose.value"
+# Of these, only whether they are there sets one resource apart from another.
+_VECTORS: Final = (_QUANTITY, _RATE, _DOSE, "component")
+_WHO: Final = ("subject", "encounter", "context")
+_WHAT: Final = (
+    *RESULT,
+    *("status", "category", "component", "dosage"),
+    *("medicationCodeableConcept", "medicationReference"),
+)
+_STARTS: Final = (
+    *("effectiveDateTime", "effectiveInstant", "effectivePeriod.start"),
+    *("performedDateTime", "performedPeriod.start"),
+    *("effectiveTiming.event", "effectiveTiming.repeat.boundsPeriod.start"),
+)
+_ENDS: Final = (
+    *("effectivePeriod.end", "performedPeriod.end"),
+    "effectiveTiming.repeat.boundsPeriod.end",
+)
+_TYPES: Final = {"zone": pa.int64()} | {field.name: field.type for field in RAW_RECORDS}
+
+
+class _Resources:
+    """A table of resources, with nested elements under names such as `subject.reference`."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = flat = table
+        while any(pa.types.is_struct(field.type) for field in flat.schema):
+            flat = flat.flatten()
+        self.elements = {
+            name: column.chunk(0)
+            for name, column in zip(flat.column_names, flat.columns, strict=True)
+            if column.null_count < flat.num_rows
+        }
+
+    def first(self, *names: str) -> pa.Array | None:
+        """Give each row the first of these elements that it has."""
+        present = [self.elements[name] for name in names if name in self.elements]
+        present = [_first_items(one) if pa.types.is_list(one.type) else one for one in present]
+        return pc.coalesce(*present) if present else None
+
+    def per_distinct(
+        self, names: Collection[str], describe: Callable[[Element], Element]
+    ) -> dict[str, pa.Array]:
+        """Return the columns that `describe` gives, which looks at the elements `names`."""
+        keys = {
+            name: column.is_valid() if name in _VECTORS else column
+            for name, column in self.elements.items()
+            if name.partition(".")[0] in names
+        }
+        rows = self.table.num_rows
+        hashes = pl.DataFrame(keys).hash_rows().to_numpy() if keys else np.zeros(rows)
+        groups = pa.array(hashes).dictionary_encode()
+        examples = np.empty(len(groups.dictionary), np.int64)
+        examples[groups.indices.to_numpy()] = np.arange(rows)
+        read = ["resourceType", *(name for name in self.table.column_names if name in names)]
+        described = list(map(describe, self.table.select(read).take(examples).to_pylist()))
+        found = {}
+        for name in {name for cells in described for name in cells}:
+            values = pa.array([cells.get(name) for cells in described], _TYPES[name])
+            values = values.dictionary_encode() if pa.types.is_string(values.type) else values
+            found[name] = values.take(groups.indices)
+        return found
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Reads events for the stays of a census. `lab_delay` is in minutes."""
+
+    census: Census
+    lab_delay: float
+
+    def records(self, events: Events) -> Iterator[pa.Table]:
+        """Yield a row for each resource, and for each component of one."""
+        present = [field.name for field in events.table.schema if field.type != pa.null()]
+        table = events.table.select(present).combine_chunks()
+        read = {
+            "Observation": self._observations,
+            "MedicationAdministration": self._administrations,
+            "Procedure": partial(self._shared, describe=meanings.procedure),
+        }[events.kind]
+        for resources in (table, _components(table)):
+            if resources:
+                yield _as_table(read(_Resources(resources)))
+
+    def _shared(
+        self, resources: _Resources, describe: Callable[[Element], Element], *fallbacks: str
+    ) -> dict[str, pa.Array]:
+        found = resources.per_distinct(_WHO, self.census.owner)
+        found |= resources.per_distinct(_WHAT, describe)
+        zones = found["zone"].to_numpy()
+        found["time"], latest = _bounds(resources.first(*_STARTS, *fallbacks), zones)
+        # What has only a date may have happened at any time of that day.
+        found["known_time"] = _if_later(latest, found["time"])
+        found["end_time"] = _bounds(resources.first(*_ENDS), zones)[1]
+        if (ids := resources.first("id")) is not None:
+            found["record"] = pc.if_else(ids.is_valid(), pl.Series(ids).hash().to_numpy(), None)
+        return found
+
+    def _observations(self, resources: _Resources) -> dict[str, pa.Array]:
+        found = self._shared(resources, meanings.observation, "issued")
+        zones, rows = found["zone"].to_numpy(), resources.table.num_rows
+        # A result for a period, such as an hour's urine, is not there before the period ends.
+        ready = pc.coalesce(_if_later(found["end_time"], found["time"]), found["known_time"])
+        delay = pc.if_else(columns.among(found["kind"], ["lab"]), round(self.lab_delay * 60e6), 0)
+        released = _bounds(resources.first("issued"), zones)[1]
+        if pc.any(found["revises"]).as_py():
+            updated = _bounds(resources.first("meta.lastUpdated"), zones)[1]
+            released = pc.coalesce(released, pc.if_else(found["revises"], updated, None))
+        found["known_time"] = pc.coalesce(released, pc.add(ready, delay))
+
+        values = [resources.first(_QUANTITY), found.get("value", pa.nulls(rows, pa.float64()))]
+        if (texts := resources.first("valueString")) is not None:
+            values.append(columns.numbers(texts))
+        found["value"] = pc.coalesce(*(column for column in values if column is not None))
+        if "component" in resources.elements:
+            kept = pc.invert(columns.among(found["drop"], [meanings.PANEL]))
+            found = {name: column.filter(kept) for name, column in found.items()}
+        return found
+
+    def _administrations(self, resources: _Resources) -> dict[str, pa.Array]:
+        describe = partial(meanings.administration, directory=self.census.directory)
+        found = self._shared(resources, describe)
+        if (rates := resources.first(_RATE)) is not None:
+            found["value"] = pc.coalesce(rates, found.get("value", rates))
+        if (doses := resources.first(_DOSE)) is not None:
+            # Nothing says by when a running infusion's dose had been given.
+            if (starts := resources.first("effectivePeriod.start")) is not None:
+                running = pc.and_(starts.is_valid(), found["end_time"].is_null())
+                doses = pc.if_else(running, None, doses)
+            found["amount"] = doses
+        return found
+
+
+def _components(table: pa.Table) -> pa.Table | None:
+    """Make an observation of each component."""
+    if "component" not in table.column_names:
+        return None
+    lists = table["component"].chunk(0)
+    inherited = [name for name in table.column_names if name not in (*RESULT, "component")]
+    parents = table.select(inherited).take(pc.list_parent_indices(lists))
+    for name, column in zip(RESULT, lists.flatten().flatten(), strict=True):
+        if column.null_count < len(column):
+            parents = parents.append_column(name, column)
+    return parents
+
+
+def _bounds(texts: pa.Array | None, zones: npt.NDArray[np.int64]) -> tuple[pa.Array, pa.Array]:
+    unknown = pa.nulls(len(zones), pa.int64())
+    return (unknown, unknown) if texts is None else bounds(texts, zones)
+
+
+def _if_later(times: pa.Array, others: pa.Array) -> pa.Array:
+    return pc.if_else(pc.greater(times, others), times, None)
+
+
+def _first_items(lists: pa.Array) -> pa.Array:
+    return pl.Series(lists).list.first().to_arrow().cast(pa.string())
+
+
+def _as_table(found: dict[str, pa.Array]) -> pa.Table:
+    return pa.table(
+        {
+            name: column.view(_TYPES[name]) if name.endswith("time") else column
+            for name, column in found.items()
+            if name in RAW_RECORDS.names
+        }
+    )
