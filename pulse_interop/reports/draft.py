@@ -1,0 +1,87 @@
+"""The draft mapping: every unmapped code with a suggestion, for the user to accept or correct."""
+
+import filecmp
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+
+from pulse_interop.reports.codes import Code
+from pulse_interop.reports.suggestions import Suggestion, suggest
+from pulse_interop.reports.suppression import counted
+from pulse_interop.tables.output import write_table
+
+_QUARTILES = ("lower_quartile", "median", "upper_quartile")
+# `variable` and `unit` are left empty: they are the only columns that a conversion acts on.
+_DRAFT = pa.schema(
+    [
+        *((name, pa.string()) for name in ("code", "variable", "unit", "suggestion")),
+        *((name, pa.string()) for name in ("suggested_unit", "evidence", "label", "source_unit")),
+        *((name, pa.string()) for name in ("kind", "events", "stays")),
+        *((name, pa.float64()) for name in _QUARTILES),
+        ("alternatives", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Unmapped:
+    code: Code
+    suggestions: list[Suggestion]
+
+    @property
+    def best(self) -> Suggestion | None:
+        return self.suggestions[0] if self.suggestions else None
+
+
+def unmapped_codes(codes: list[Code]) -> list[Unmapped]:
+    """Suggest variables for the codes that have none."""
+    found = []
+    for code in codes:
+        if code.variable is None:
+            values = code.kept.distribution
+            median = values.quantile(0.5) if values.size else None
+            label = code.label or code.code.partition("/")[2] or code.code
+            found.append(Unmapped(code, suggest(label, code.kind, code.unit, median)))
+    return found
+
+
+def draft_table(unmapped: list[Unmapped]) -> pa.Table:
+    return pa.Table.from_pylist([_row(entry) for entry in unmapped], _DRAFT)
+
+
+def write_draft(draft: pa.Table, page: Path) -> Path:
+    """Write the draft beside the page. An earlier one may have been edited, so it is kept."""
+    for number in count(1):
+        path = page.with_name(f"{page.stem}-mapping{f'-{number}' if number > 1 else ''}.csv")
+        if not path.exists():
+            write_table(draft, path)
+            break
+        if _holds(path, draft):
+            break
+    return path
+
+
+def _holds(path: Path, draft: pa.Table) -> bool:
+    with TemporaryDirectory() as folder:
+        fresh = Path(folder, "draft.csv")
+        write_table(draft, fresh)
+        return filecmp.cmp(fresh, path, shallow=False)
+
+
+def _row(entry: Unmapped) -> dict[str, object]:
+    code, best = entry.code, entry.best
+    row: dict[str, object] = {
+        "code": code.code,
+        "label": code.label,
+        "source_unit": code.unit,
+        "kind": code.kind,
+        "events": counted(code.kept.events),
+        "stays": counted(code.kept.stays),
+    }
+    if best:
+        row |= {"suggestion": best.variable, "suggested_unit": best.unit, "evidence": best.evidence}
+        row["alternatives"] = " ".join(other.variable for other in entry.suggestions[1:4]) or None
+    return row | dict(zip(_QUARTILES, code.kept.quartiles, strict=False))

@@ -1,0 +1,159 @@
+"""Everything that `inspect` reports about a dataset."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.harmonize.units import conversion
+from pulse_interop.reports.charts import Histogram, histogram
+from pulse_interop.reports.codes import Code, source_codes
+from pulse_interop.reports.draft import Unmapped, draft_table, unmapped_codes
+from pulse_interop.reports.findings import Finding, findings
+from pulse_interop.reports.outcomes import CohortFlow, Prevalence, prevalences
+from pulse_interop.reports.pages import number, render
+from pulse_interop.reports.profile import Profile, profile
+from pulse_interop.reports.reference import Reference, references
+from pulse_interop.reports.suppression import SMALLEST, share
+from pulse_interop.schemas.dataset import Dataset, Manifest
+from pulse_interop.tasks.labelling import Labels
+
+
+@dataclass(frozen=True)
+class VariableSummary:
+    reference: Reference
+    kept: Profile
+    codes: list[Code]
+
+    @property
+    def histogram(self) -> Histogram | None:
+        values = self.kept.distribution
+        return histogram(values.values, values.counts) if self.kept.quartiles else None
+
+    @property
+    def units(self) -> list[tuple[str | None, str, int]]:
+        """The units that 10 or more rows were written in, each with its conversion and rows."""
+        rows: Counter[str | None] = Counter()
+        for code in self.codes:
+            rows.update({written: unit.rows for written, unit in code.units.items()})
+        common = ((written, count) for written, count in rows.most_common() if count >= SMALLEST)
+        return [(written, self._conversion(written), count) for written, count in common]
+
+    def _conversion(self, written: str | None) -> str:
+        variable = self.reference.variable
+        scale = conversion(variable, written)
+        if scale is None:
+            return "not converted" if written or not variable.is_treatment else ""
+        steps = (
+            f"× {number(scale.factor)}" if scale.factor != 1 else "",
+            f"{'+' if scale.shift > 0 else '–'} {number(abs(scale.shift))}" if scale.shift else "",
+            "÷ weight" if scale.per_weight else "",
+        )
+        return " ".join(filter(None, steps))
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Rows dropped for one reason, or kept with one change."""
+
+    table: str
+    reason: str
+    dropped: bool
+    by_variable: Counter[str | None]
+
+    @property
+    def rows(self) -> int:
+        return self.by_variable.total()
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """What `inspect` found. In a notebook it shows as the page."""
+
+    manifest: Manifest
+    hours: float
+    findings: list[Finding]
+    patients: dict[str, str]
+    cohort: CohortFlow
+    tasks: list[Prevalence]
+    unavailable: dict[str, str]
+    variables: list[VariableSummary]
+    losses: list[Loss]
+    unmapped: list[Unmapped]
+
+    @property
+    def draft(self) -> pa.Table:
+        """The draft mapping: one row for each unmapped code, most frequent first."""
+        return draft_table(self.unmapped)
+
+    def html(self) -> str:
+        """Return the self-contained page."""
+        return render("dataset.html", report=self)
+
+    def __repr__(self) -> str:
+        lines = (f"  {found.level}: {found.title}" for found in self.findings)
+        return "\n".join([f"Inspection of {self.manifest.source}", *lines])
+
+    def _repr_html_(self) -> str:
+        style = "width:100%;height:48rem;border:0"
+        return f'<iframe style="{style}" srcdoc="{escape(self.html())}"></iframe>'
+
+
+def inspect_dataset(dataset: Dataset, labels: Labels, hours: float) -> Inspection:
+    profiles = profile(dataset)
+    codes = source_codes(dataset.audit_table, profiles)
+    unmapped = unmapped_codes(codes)
+    cohort = CohortFlow(dataset.stay_table.num_rows, labels.attrition)
+    by_variable = defaultdict(list)
+    for code in codes:
+        by_variable[code.variable].append(code)
+    variables = [
+        VariableSummary(reference, profiles.by_event.get(name, Profile()), by_variable[name])
+        for name, reference in references().items()
+    ]
+    return Inspection(
+        dataset.manifest,
+        hours,
+        findings(codes, unmapped, cohort),
+        _patients(dataset.stay_table),
+        cohort,
+        prevalences(labels.table),
+        labels.unavailable,
+        sorted(variables, key=lambda summary: -summary.kept.stays),
+        _losses(dataset.audit_table),
+        unmapped,
+    )
+
+
+def _patients(stays: pa.Table) -> dict[str, str]:
+    facts = {}
+    for name, column in (("Age, years", "age"), ("ICU stay, days", "los")):
+        known = stays[column].drop_null().to_numpy()
+        if len(known) >= SMALLEST:
+            low, median, high = map(number, np.quantile(known, [0.25, 0.5, 0.75]).round(1))
+            facts[name] = f"{median} ({low} to {high})"
+    marks = {
+        "Female": pc.equal(stays["sex"], "female"),
+        "Died in the ICU": stays["died_in_icu"],
+        "Died in hospital": stays["died_in_hospital"],
+    }
+    for name, marked in marks.items():
+        if known := pc.count(marked).as_py():
+            facts[name] = share(pc.sum(marked).as_py(), known)
+    if sites := pc.count_distinct(stays["site"]).as_py():
+        facts["Sites"] = f"{sites:,}"
+    return facts
+
+
+def _losses(audit: pa.Table) -> list[Loss]:
+    totals = audit.group_by(["table", "reason", "note", "variable"], use_threads=False)
+    losses: dict[tuple[str, str, bool], Loss] = {}
+    for entry in totals.aggregate([("rows", "sum")]).to_pylist():
+        if reason := entry["reason"] or entry["note"]:
+            key = (entry["table"], reason, bool(entry["reason"]))
+            loss = losses.setdefault(key, Loss(*key, Counter()))
+            loss.by_variable[entry["variable"]] += entry["rows_sum"]
+    return sorted(losses.values(), key=lambda loss: (not loss.dropped, -loss.rows))

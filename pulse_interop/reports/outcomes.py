@@ -1,0 +1,72 @@
+"""The cohort and the tasks' prevalence, in a form that gives no small count away."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pulse_interop.reports.suppression import SMALLEST, counted, is_small, share
+from pulse_interop.schemas.labels import targets
+
+
+@dataclass(frozen=True)
+class CohortFlow:
+    stays: int
+    # By rule, in the order applied.
+    removed: dict[str, int]
+
+    @property
+    def kept(self) -> int:
+        return self.stays - sum(self.removed.values())
+
+    def written(self, count: int) -> str:
+        """Write a count of remaining stays, rounded if subtracting it would undo a `<10`."""
+        if count < SMALLEST or not any(map(is_small, self.removed.values())):
+            return counted(count)
+        return f"about {round(count, -1):,}"
+
+    def steps(self) -> Iterator[tuple[str, int, int]]:
+        """Yield each rule, the stays that it removed, and those left."""
+        left = self.stays
+        for rule, removed in self.removed.items():
+            left -= removed
+            yield rule, removed, left
+
+
+@dataclass(frozen=True)
+class Prevalence:
+    task: str
+    labelled: int
+    # By class. A binary task has the one class "".
+    positives: dict[str, int]
+    exclusive: bool
+
+    def shares(self) -> dict[str, str]:
+        """Write each class's share. Where shares add up to 1, one hidden class needs a second."""
+        hidden = {name for name, count in self.positives.items() if is_small(count)}
+        others = [name for name, count in self.positives.items() if count >= SMALLEST]
+        if self.exclusive and len(hidden) == 1 and others:
+            hidden.add(min(others, key=self.positives.__getitem__))
+        return {
+            name: "–" if name in hidden else share(count, self.labelled)
+            for name, count in self.positives.items()
+        }
+
+    def summary(self) -> str:
+        if "" in self.positives:
+            few = is_small(self.positives[""])
+            return f"<{SMALLEST} stays" if few else self.shares()[""]
+        if self.exclusive:
+            return ", ".join(f"{name}: {written}" for name, written in self.shares().items())
+        return f"{len(self.positives)} classes"
+
+
+def prevalences(labels: pa.Table) -> list[Prevalence]:
+    found = []
+    for target in targets(labels):
+        positives = np.nansum(target.indicators(labels), axis=0, dtype=float).astype(int).tolist()
+        by_class = dict(zip(target.classes or ("",), positives, strict=True))
+        labelled = labels.num_rows - labels[target.name].null_count
+        found.append(Prevalence(target.name, labelled, by_class, target.kind == "multiclass"))
+    return found
