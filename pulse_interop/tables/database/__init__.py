@@ -24,7 +24,7 @@ class Database(Tables):
 
     def __init__(self, url: str, schema: str | None = None, dates: str | None = None) -> None:
         self._dates = Spelling(dates).dates
-        self._filters: dict[str, Collection[int]] = {}
+        self._filters: dict[str, Collection[int] | Collection[str]] = {}
         self._engine = _connect(url)
         try:
             self._schema, self._tables = self._find_tables(schema)
@@ -53,7 +53,7 @@ class Database(Tables):
     def parts(self, table: str) -> list[str]:
         return self._engine.parts(self._table(table))
 
-    def narrowed(self, column: str, values: Collection[int]) -> Self:
+    def narrowed(self, column: str, values: Collection[int] | Collection[str]) -> Self:
         view = copy(self)
         view._filters = {**self._filters, column: values}
         return view
@@ -70,7 +70,7 @@ class Database(Tables):
             column = self._engine.readable(_column(stored[position]), types[stored[position]])
             query = query.add_columns(column.label(name))
         for name, position in locate_columns(stored, {}, self._filters, place).items():
-            values = sorted(self._filters[name])
+            values = list(self._filters[name])
             query = query.where(self._engine.among(_column(stored[position]), values))
 
         wanted, spelling = {**columns, **(optional or {})}, Spelling(self._dates)

@@ -112,8 +112,10 @@ class SQLite(_DatabaseFile):
         exact = sa.case((sa.func.typeof(column) == "real", sa.func.quote(column)), else_=column)
         return sa.func.coalesce(exact.cast(sa.Text), "")
 
-    def among(self, column: sa.ColumnElement[Any], values: list[int]) -> sa.ColumnElement[bool]:
-        return column.cast(sa.Integer).in_(values) if values else sa.false()
+    def among(self, column: sa.ColumnElement[Any], values: list[Any]) -> sa.ColumnElement[bool]:
+        # A column with no declared type converts no literal.
+        numeric = values and isinstance(values[0], int)
+        return column.cast(sa.Integer).in_(values) if numeric else super().among(column, values)
 
     def rows(self, query: sa.ClauseElement, part: str | None) -> Iterator[pa.Table]:
         size = {"adbc.sqlite.query.batch_rows": _BATCH_ROWS}

@@ -43,7 +43,7 @@ class Engine(ABC):
         """Select a column in a form that reaches Arrow unharmed."""
         return column
 
-    def among(self, column: sa.ColumnElement[Any], values: list[int]) -> sa.ColumnElement[bool]:
+    def among(self, column: sa.ColumnElement[Any], values: list[Any]) -> sa.ColumnElement[bool]:
         # A quoted literal takes the column's type, so ids that were loaded as text match too.
         return column.in_([str(value) for value in values]) if values else sa.false()
 
