@@ -130,8 +130,8 @@ def _lost_values(codes: list[Code]) -> Iterator[Finding]:
                 f"{_named(name)} lost {counted(by_unit.total())} of {total:,} rows to their unit"
             )
             detail = (
-                f"Written as: {units or 'various units'}. Nothing is guessed. If you know the "
-                "unit, give it in your mapping's unit column."
+                f"Written as: {units or 'various units'}. Nothing is guessed. A mapping's unit "
+                "column can supply the unit of a code whose rows all share one."
             )
             yield Finding("warning", title, detail, name)
         elif wordy[name] >= max(SMALLEST, total / 2):

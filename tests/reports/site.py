@@ -46,7 +46,7 @@ def hospital(patients=60):
 
 
 def scaled(name, factor, where=True):
-    """An expression for `value` in which one variable's rows are multiplied, but keep their unit."""
+    """An expression that multiplies one variable's values, and leaves their unit."""
     chosen = (pl.col("code") == f"site/{name}") & where
     return (pl.col("value") * pl.when(chosen).then(factor).otherwise(1)).alias("value")
 
