@@ -129,10 +129,11 @@ def _stays(random: np.random.Generator, people: pl.DataFrame, courses: Courses) 
     final = pl.col("patient_id").is_last_distinct()
     from_home = returned & ~pl.col("from_ward")
     gap = previous("minutes") + previous("on_ward") + from_home * previous("at_home")
+    arrival = pl.col("minute_of_year") + gap.fill_null(0)
     placed = drawn.with_columns(
         stay_id=pl.col("patient_id") * 10 + 2_000_000 + returned,
         hospital_stay_id=pl.col("patient_id") * 10 + 1_000_000 + from_home,
-        admitted_at=_after(pl.datetime("year", 1, 1), pl.col("minute_of_year") + gap.fill_null(0)),
+        admitted_at=_after(pl.datetime("year", 1, 1), arrival - arrival % 2),
         died_in_hospital=pl.col("died_in_icu") | (final & pl.col("dies_on_ward")),
     ).with_columns(discharged_at=_after("admitted_at", "minutes"))
     in_hospital = placed.with_columns(

@@ -1,6 +1,8 @@
 """What the synthetic hospital's staff chart, give and bill, given each patient's physiology.
 
 Frames here have `row`, the stay's row in the physiology, and times in minutes from admission.
+Admissions fall on even minutes, and draws and rounds on odd ones. So none is at midnight, which
+some sources cannot tell from a date with no time.
 """
 
 from collections.abc import Iterator
@@ -60,6 +62,7 @@ def measurements(
     # The first labs are often drawn before the patient arrives.
     drawn = charted.copy()
     drawn[:, 0] -= random.integers(0, 90, stays)
+    drawn |= 1
     released = drawn + random.integers(20, 120, drawn.shape)
 
     coma_parts = []
@@ -103,7 +106,7 @@ def treatments(
 ) -> Iterator[pl.DataFrame]:
     """Yield infusions, ventilation and transfusions."""
     seen = {system: hourly[:, ::ROUND_HOURS] for system, hourly in failure.items()}
-    first_round = random.integers(5, 60, len(minutes))
+    first_round = random.integers(5, 60, len(minutes)) | 1
 
     def periods(variable: str, kind: str, level: Numbers) -> pl.DataFrame:
         return _periods(level, first_round, minutes).with_columns(

@@ -37,6 +37,7 @@ def describe_stays(tables: Tables, visits: Visits, options: OmopOptions) -> pl.D
         age=_age(),
         admitted_at="start",
         discharged_at="end",
+        observed_until=(pl.col("seen_until") - pl.col("start")).dt.total_microseconds() / 86_400e6,
         died_in_hospital=_died_in_hospital(deaths_are_recorded=len(deaths) > 0),
         followed_until=_followed_until(options),
     ).sort("stay_id")
@@ -99,7 +100,7 @@ def _died_in_hospital(*, deaths_are_recorded: bool) -> pl.Expr:
     return (
         pl.when(destination.is_in(concepts.DIED) | earlier | on_last_day)
         .then(True)
-        .when(left.is_not_null() & (destination.is_not_null() | deaths_are_recorded))
+        .when(destination.is_not_null() | (left.is_not_null() & deaths_are_recorded))
         .then(False)
     )
 

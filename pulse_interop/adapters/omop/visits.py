@@ -21,7 +21,10 @@ _DAY: Final = pl.duration(days=1)
 
 @dataclass(frozen=True)
 class Visits:
-    """Both frames have `id`, `person_id`, `start`, `end`, `care_site_id` and `destination`."""
+    """Both frames have `id`, `person_id`, `start`, `end`, `care_site_id` and `destination`.
+
+    A visit that is still open has no `end`, and may have the time of extraction as `seen_until`.
+    """
 
     # With `hospital_stay_id`.
     icu: pl.DataFrame
@@ -65,6 +68,7 @@ def cohort_stays(tables: Tables, table: str, cohort_id: int | None) -> pl.DataFr
         entries.select(*_span("cohort"), person_id="subject_id")
         .with_columns(
             id=pl.format("{}-{}", "person_id", pl.col("start").dt.strftime("%Y%m%dT%H%M")),
+            seen_until="end",
             care_site_id=pl.lit(None, pl.Int64),
             destination=pl.lit(None, pl.Int64),
             visit_ids=pl.lit([], pl.List(pl.Int64)),
@@ -113,9 +117,10 @@ def _visits(tables: Tables, table: str, among: cdm.Filters) -> pl.DataFrame:
     over = pl.col(f"{prefix}_type_concept_id").ne_missing(concepts.STILL_A_PATIENT)
     return rows.select(
         *("person_id", "visit_occurrence_id", "care_site_id", start, pl.when(over).then(end)),
+        seen_until=end,
         id=f"{table}_id",
         concept_id=f"{prefix}_concept_id",
-        destination=pl.coalesce(_DESTINATION).replace(0, None),
+        destination=pl.coalesce(_DESTINATION).replace([0, concepts.STILL_A_PATIENT], None),
     )
 
 
@@ -152,6 +157,7 @@ def _joined_up(visits: pl.DataFrame, gap_minutes: float) -> pl.DataFrame:
             pl.first("id", "person_id", "start", "care_site_id"),
             end=pl.when(end.last().is_not_null()).then(end.max()),
             destination=pl.col("destination").sort_by(last_out, "start", "id").last(),
+            seen_until=pl.col("seen_until").sort_by("start", "id").last(),
             visit_ids=pl.col("visit_occurrence_id").drop_nulls(),
         )
         .drop("run")

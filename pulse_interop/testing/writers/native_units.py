@@ -33,3 +33,12 @@ def in_native_units(records: pl.DataFrame, units: Mapping[str, str | None]) -> p
         .with_columns(value=(whole - pl.col("shift")) / pl.col("factor"))
         .drop("factor", "shift", "per_weight")
     )
+
+
+def hourly_marks(records: pl.DataFrame, variable: str) -> pl.DataFrame:
+    """Restate `variable`'s periods as a 1 every hour, for a source that records no ends."""
+    is_period = (pl.col("variable") == variable) & pl.col("end_time").is_not_null()
+    hours = pl.datetime_ranges("time", "end_time", "1h", closed="left")
+    marks = records.filter(is_period).with_columns(time=hours).explode("time").drop_nulls("time")
+    marks = marks.with_columns(known_time="time", end_time=None, value=1.0)
+    return pl.concat([records.filter(~is_period), marks], how="vertical_relaxed")
