@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from pulse_interop.adapters.fhir.bundles import Entry, whole_entries, parse_json
+from pulse_interop.adapters.fhir.bundles import Entry, parse_json, whole_entries
 from pulse_interop.adapters.fhir.columnar import Events, tabulate
 from pulse_interop.adapters.fhir.directory import Directory
 from pulse_interop.adapters.fhir.layouts import CONTEXT

@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import timedelta
 from typing import Final
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from pulse_interop.adapters.fhir.bundles import Entry
 from pulse_interop.adapters.fhir.directory import Directory
 from pulse_interop.adapters.fhir.layouts import Element, fitted
 from pulse_interop.adapters.fhir.options import FhirOptions
-from pulse_interop.adapters.fhir.times import DAY, Moment, moment
+from pulse_interop.adapters.fhir.times import DAY, EPOCH, Moment, moment
 from pulse_interop.adapters.fhir.visits import IcuFinder, Visit, encounter_types, whole_visit
 from pulse_interop.schemas.errors import InputError
 
@@ -22,7 +23,6 @@ logger = logging.getLogger(__name__)
 
 # The security label of invented patients.
 TEST_DATA: Final = "HTEST"
-_YEAR: Final = 365.25 * DAY
 _DIED: Final = {
     "exp",
     "expired",
@@ -142,7 +142,7 @@ class Census:
         providers = (
             self.directory.id("Organization", one.get("serviceProvider")) for one in lineage
         )
-        born = moment(patient["birthDate"]) if "birthDate" in patient else None
+        born = moment(patient["birthDate"][:10]) if "birthDate" in patient else None
         admitted = stay.start.earliest(zone) if stay.start else None
         facts = {
             "hospital_stay_id": lineage[-1]["id"],
@@ -201,9 +201,10 @@ def _outcomes(
     return outcomes | {"death_date": death.start // DAY if death and death.span == DAY else None}
 
 
-def _age(born: Moment, now: int) -> float:
-    """Return years of age. A year or month of birth stands for its middle."""
-    return (now - born.start - (born.span // 2 if born.span > DAY else 0)) / _YEAR
+def _age(born: Moment, now: int) -> int:
+    """Return completed years. A year or month of birth stands for its first day."""
+    birth, today = (EPOCH + timedelta(microseconds=at) for at in (born.start, now))
+    return today.year - birth.year - ((today.month, today.day) < (birth.month, birth.day))
 
 
 def _visit_order(visit: Visit) -> tuple[float, bool, bool, str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pulse_interop.schemas.errors import InputError
 
 DAY: Final = 86_400_000_000
-_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND: Final = timedelta(microseconds=1)
 _DATE_TIME: Final = re.compile(r"\d{4}(?P<month>-\d\d(?P<day>-\d\d(?P<time>[T ]\d.+)?)?)?")
 _LEAP_SECOND: Final = re.compile(r"(?<=\d\d:\d\d):60")
@@ -49,7 +49,7 @@ def moment(text: str) -> Moment:
         ) from None
     zone = time.utcoffset()
     return Moment(
-        (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // _MICROSECOND,
+        (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // _MICROSECOND,
         0 if written["time"] else days * DAY,
         None if zone is None else zone // _MICROSECOND,
     )

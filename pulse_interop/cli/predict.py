@@ -1,0 +1,66 @@
+"""The `predict` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pulse_interop.cli import options
+
+
+def predict(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A folder, a Hugging Face id, or pulse-open.")
+    ],
+    data: options.Input,
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="A .csv or .parquet, or .ndjson for RiskAssessments."),
+    ],
+    hours: Annotated[
+        str | None,
+        typer.Option(
+            metavar="H,H",
+            help="Hours after ICU admission. By default an open stay's latest data, and 24 for a "
+            "finished one, within the hours that the model was trained for.",
+        ),
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="cpu or cuda; by default a GPU if there is one."),
+    ] = None,
+    source: options.Source = None,
+    mapping: options.Mapping = None,
+    settings: options.Set = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write each stay's risks, or why it has none."""
+    try:
+        asked = None if hours is None else [float(hour) for hour in hours.split(",")]
+    except ValueError:
+        raise typer.BadParameter("write numbers, as in 12,24,48", param_hint="--hours") from None
+
+    from pulse_interop.api.predict import load_model
+    from pulse_interop.cli.printing import console, print_table
+
+    risks = load_model(model, device).predict(
+        data,
+        hours=asked,
+        out=out,
+        overwrite=overwrite,
+        source=source,
+        mapping=mapping,
+        **options.adapter_options(settings),
+    )
+    given = risks[risks["reason"].isna()]
+    console.print(
+        f"Wrote {out}: risks for {given['stay_id'].nunique():,} of "
+        f"{risks['stay_id'].nunique():,} stays."
+    )
+    if len(given):
+        console.print(
+            f"The median risk rests on {given['events'].median():,.0f} events of "
+            f"{given['variables'].median():,.0f} variables."
+        )
+    if len(given) < len(risks):
+        print_table(["No risk", "Rows"], risks["reason"].value_counts().to_dict().items())

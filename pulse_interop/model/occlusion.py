@@ -1,0 +1,92 @@
+"""What moved one stay's risk: take something out, and predict again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Final
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.model.inference import predict
+from pulse_interop.model.stays import Floats
+from pulse_interop.model.trained import TrainedModel
+from pulse_interop.schemas.cut import known_at
+from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.events import EVENTS
+
+_ROWS_AT_ONCE: Final = 250_000
+_COLUMNS: Final = ["level", "variable", "hour", "value", "unit", "events", "effect", "risk_without"]
+
+
+class Occlusion:
+    """One stay at one hour, and one column of risks."""
+
+    def __init__(
+        self,
+        model: TrainedModel,
+        dataset: Dataset,
+        stay_id: str,
+        hour: float,
+        task: str,
+        withheld: Sequence[str] = (),
+    ) -> None:
+        self._model, self._hour, self._task = model, hour, task
+        own = pc.field("stay_id") == stay_id
+        read = [name for name in model.tokenizer.variables if name not in withheld]
+        chosen = own & pc.field("event").isin(pa.array(read, pa.string()))
+        shards = [EVENTS.empty_table(), *(shard.filter(chosen) for shard in dataset.shards())]
+        draw_times = model.tokenizer.settings.draw_times
+        self._events = known_at(pa.concat_tables(shards), hour, draw_times=draw_times)
+        self._dataset = replace(dataset, stay_table=dataset.stay_table.filter(own), path=None)
+
+    def effects(self, top: int) -> pd.DataFrame:
+        """Return the effect of each variable, then of the events of the `top` variables.
+
+        A variable's events within one hour go out together: a monitor's reading hardly matters
+        while the next one stands in for it.
+        """
+        events = self._events.select(["event", "offset", "value", "unit"]).to_pandas()
+        events = events.rename(columns={"event": "variable"}).assign(hour=events["offset"] * 24)
+        [risk] = self._risks_without([np.empty(0, np.intp)])
+        variables = self._ranked(events, [events["variable"]], risk).drop(columns=["hour"])
+        leading = events[events["variable"].isin(variables["variable"].head(top))]
+        hours = self._ranked(leading, [leading["variable"], np.ceil(leading["hour"] - 1e-6)], risk)
+        levels = [variables.assign(level="variable"), hours.assign(level="event")]
+        return pd.concat(levels, ignore_index=True)[_COLUMNS].assign(risk=risk)
+
+    def _ranked(self, events: pd.DataFrame, keys: list[pd.Series], risk: float) -> pd.DataFrame:
+        groups = events.groupby([key.to_numpy() for key in keys])
+        found = groups.agg(
+            variable=("variable", "first"),
+            hour=("hour", "last"),
+            value=("value", "median"),
+            unit=("unit", "first"),
+            events=("hour", "size"),
+        )
+        without = self._risks_without([group.index.to_numpy() for _, group in groups])
+        found = found.assign(risk_without=without, effect=risk - without)
+        return found.sort_values("effect", key=np.abs, ascending=False, kind="stable")
+
+    def _risks_without(self, removals: list[npt.NDArray[np.intp]]) -> Floats:
+        """Predict for a copy of the stay without each set of rows."""
+        rows = np.arange(self._events.num_rows)
+        step = max(_ROWS_AT_ONCE // max(len(rows), 1), 1)
+        risks = [np.empty(0)]
+        for start in range(0, len(removals), step):
+            kept = [np.delete(rows, removed) for removed in removals[start : start + step]]
+            names = pa.array(map(str, range(len(kept))), pa.string())
+            owners = names.take(np.repeat(np.arange(len(kept)), list(map(len, kept))))
+            stays = self._dataset.stay_table.take(np.zeros(len(kept), np.intp))
+            copies = replace(
+                self._dataset,
+                stay_table=stays.set_column(0, "stay_id", names),
+                event_shards=[
+                    self._events.take(np.concatenate(kept)).set_column(0, "stay_id", owners)
+                ],
+            )
+            found = predict(self._model, copies, self._hour, withheld=())
+            risks.append(found.risks[self._task].to_numpy())
+        return np.concatenate(risks)
