@@ -153,9 +153,10 @@ def _text(column: pa.Array, is_id: bool) -> pa.Array:
         column = _floats(column, whole=is_id)
         if pc.all(pc.equal(pc.trunc(column), column)).as_py() and is_id:
             column = column.cast(INTEGER)
-    if pa.types.is_integer(column.type):
-        return column.cast(TEXT)
-    text = _tidy(column.cast(TEXT))
+    text = column.cast(TEXT)
+    if pc.all(pc.ascii_is_decimal(text)).as_py():
+        return text
+    text = _tidy(text)
     if is_id and pc.any(pc.match_substring_regex(text, r"[.,]")).as_py():
         _refuse(pc.match_substring_regex(text, r"^-?\d[.,]\d+[eE]\+\d+$"), _ROUNDED)
         text = pc.replace_substring_regex(text, r"^(-?\d+)[.,]00?$", r"\1")
