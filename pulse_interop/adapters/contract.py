@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Final, Generic, TypeAlias, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.fields import FieldInfo
 
 # A pandas, Polars or Arrow table.
 Frame: TypeAlias = Any
@@ -86,6 +87,8 @@ RAW_RECORDS: Final = pa.schema(
         # that `revises` replaces all those known before it; any row replaces a `provisional` one.
         ("revises", pa.bool_()),
         ("provisional", pa.bool_()),
+        # Or say outright when it was replaced, in days from ICU admission.
+        ("superseded_offset", pa.float64()),
         # A hash of the row's id, where a source can list a row twice. It then counts once.
         ("record", pa.uint64()),
         # Why the row is no event ("entered in error"). It is counted in the audit under this.
@@ -108,6 +111,11 @@ class Options(BaseModel):
         65, ge=0, description="Minutes until a lab result is known, where the source does not say"
     )
 
+    @classmethod
+    def by_key(cls) -> dict[str, FieldInfo]:
+        """Return the fields under the names that users type."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
+
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -125,6 +133,7 @@ class Adapter(ABC, Generic[OptionsT]):
     # any text. A later file's rows lie over an earlier one's.
     mappings: Sequence[Path] = ()
     # Which of OUTCOMES and KINDS the source holds. Read after `stays`, which may narrow them.
+    # A kind of which no event is kept does not count.
     outcomes: Collection[str] = ()
     kinds: Collection[str] = ()
     # True when the source says that its patients are invented.
@@ -162,5 +171,5 @@ class Adapter(ABC, Generic[OptionsT]):
         files = sorted(file for file in (root, *root.rglob("*")) if file.is_file())
         return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
-    def close(self) -> None:  # noqa: B027 (most adapters hold nothing open)
+    def close(self) -> None:
         """Release connections and temporary files."""

@@ -98,7 +98,7 @@ def _load(point: EntryPoint) -> type[Adapter[Any]]:
 
 
 def _options(kind: type[Adapter[Any]], given: Mapping[str, object]) -> Options:
-    fields = kind.options_type.model_fields
+    fields = kind.options_type.by_key()
     values = {}
     for key, value in given.items():
         if key not in fields:

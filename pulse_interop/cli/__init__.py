@@ -13,13 +13,28 @@ from pulse_interop.schemas.errors import InputError
 # Plain help, since rich's takes longer to load than all else; and no locals in tracebacks, since
 # they may hold patient data or a password.
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
 )
 
 from importlib import import_module as _import
 from importlib.util import find_spec as _find
 
-for _module, _name in [("demo","demo"),("convert","sources"),("convert","convert"),("inspect","inspect"),("labels","labels"),("train","pretrain"),("train","finetune"),("evaluate","evaluate"),("predict","predict"),("experiment","experiment"),("export","export")]:
+for _module, _name in [
+    ("demo", "demo"),
+    ("convert", "sources"),
+    ("convert", "convert"),
+    ("inspect", "inspect"),
+    ("labels", "labels"),
+    ("train", "pretrain"),
+    ("train", "finetune"),
+    ("evaluate", "evaluate"),
+    ("predict", "predict"),
+    ("experiment", "experiment"),
+    ("export", "export"),
+]:
     if _find(f"pulse_interop.cli.{_module}"):
         app.command()(getattr(_import(f"pulse_interop.cli.{_module}"), _name))
 
@@ -34,7 +49,9 @@ def _print_version(asked: bool) -> None:
 def _start(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     """Use an ICU foundation model on any hospital's data."""

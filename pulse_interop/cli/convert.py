@@ -49,7 +49,7 @@ def sources() -> None:
     for name, adapter in found.adapters.items():
         console.print(name, style="bold", end="")
         console.print(f": {(adapter.__doc__ or '').strip().partition(chr(10))[0]}")
-        fields = adapter.options_type.model_fields.items()
+        fields = adapter.options_type.by_key().items()
         print_table(
             ["--set", "Default", "Meaning"],
             [

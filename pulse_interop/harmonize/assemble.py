@@ -46,9 +46,11 @@ def assemble(
     manifest = Manifest(
         source=adapter.name,
         outcomes=_declared(adapter, "outcomes", OUTCOMES),
-        kinds=_declared(adapter, "kinds", KINDS),
+        kinds=[
+            kind for kind in _declared(adapter, "kinds", KINDS) if kind in kept["kind"].to_pylist()
+        ],
         fingerprint=hashlib.sha256(repr(contents).encode()).hexdigest()[:32],
-        options=adapter.options.model_dump(mode="json"),
+        options=adapter.options.model_dump(mode="json", by_alias=True),
         counts={
             "stays": stays.num_rows,
             "patients": len(stays["patient_id"].unique()),

@@ -61,7 +61,7 @@ def tally(items: npt.NDArray[np.integer], fates: npt.NDArray[np.integer]) -> Tal
     return Counter(dict(zip(seen.tolist(), counts[seen].tolist(), strict=True)))
 
 
-def renumbered_tally(counts: Tally, numbers: npt.NDArray[np.int32]) -> Tally:
+def renumbered_tally(counts: Mapping[int, int], numbers: npt.NDArray[np.int32]) -> Tally:
     """Change counts' items from their part's numbers to the catalogue's."""
     fates = len(Fate)
     return Counter(

@@ -33,8 +33,10 @@ def build_events(
     """Return the events, with their text dictionary-encoded."""
     values, fates = convert_values(rows, catalogue)
     order, clashes = order_rows(rows, values, catalogue)
-    superseded = np.full(len(order), np.nan)
-    superseded[clashes.rows] = superseded_times(rows, clashes, catalogue)
+    superseded = rows.superseded.copy()
+    superseded[clashes.rows] = np.fmin(
+        superseded[clashes.rows], superseded_times(rows, clashes, catalogue)
+    )
     fates[repeated_rows(rows, values, fates, clashes, catalogue)] = Fate.REPEATED
     order = order[fates.take(order) < Fate.REFUSED]
 

@@ -19,10 +19,9 @@ def to_batch(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:
     wanted = {}
     for name, found in zip(table.column_names, table.schema.types, strict=True):
         kind = schema.field(name).type
-        if kind == pa.string() and name != "text":
-            whole_id = name.endswith("_id") and pa.types.is_integer(found)
-            kind = found if whole_id else CODE
-        if found != kind and not (name == "text" and found == CODE):
+        if kind == pa.string():
+            kind = found if name.endswith("_id") and pa.types.is_integer(found) else CODE
+        if found != kind:
             wanted[name] = kind
     typed = typed_table(table, wanted, f"The {what}")
     return pa.table(

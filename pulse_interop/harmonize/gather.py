@@ -1,7 +1,8 @@
 """The first pass: raw records become compact rows, each with its stay, offset and item.
 
-A row has `stay`, `item` and `offset` and, where its batch had them, `known`, `end`, `value`,
-`amount`, `weight`, `text` and `record`. Times are `Micros`.
+A row has `stay`, `item` and `offset` and, where its batch had them, `known`, `end`,
+`superseded`, `value`, `amount`, `weight`, `text` and `record`.
+Times are `Micros`, and unknown numbers NaN.
 """
 
 from collections import Counter
@@ -14,7 +15,7 @@ from pulse_interop.adapters.contract import RAW_RECORDS, Frame
 from pulse_interop.harmonize.audit import Fate, Tally, tally
 from pulse_interop.harmonize.frames import to_batch
 from pulse_interop.harmonize.items import Item, distinct_items, number_items
-from pulse_interop.harmonize.placement import EARLIEST, StayIndex
+from pulse_interop.harmonize.placement import DROPPED, EARLIEST, StayIndex
 from pulse_interop.schemas.errors import InputError
 
 _BATCH_ROWS = 500_000
@@ -28,7 +29,6 @@ class Gatherer:
         self._stays = stays
         self.items: dict[Item, int] = {}
         self.dropped: Tally = Counter()
-        self.rows_by_stay = np.zeros(stays.size, np.int64)
 
     def rows(self, frames: Iterable[Frame]) -> Iterator[pa.Table]:
         """Yield the rows kept from each batch."""
@@ -61,17 +61,19 @@ class Gatherer:
             unusable = unusable.take(index)
             np.copyto(fates, unusable, where=unusable != Fate.KEPT)
 
+        dropped = np.flatnonzero(fates)
+        self.dropped += tally(numbers[dropped], fates[dropped])
+        stays[dropped] = DROPPED
+
         columns = {"stay": stays, "item": numbers, "offset": offsets, "known": known, "end": ends}
+        columns["superseded"] = self._stays.offsets(records, stays, "superseded_")
         for name in ("value", "amount", "weight", "text", "record"):
             if name in records.schema.names and records[name].null_count < records.num_rows:
-                columns[name] = records[name].cast(RAW_RECORDS.field(name).type)
+                numeric = pa.types.is_floating(records[name].type)
+                columns[name] = records[name].to_numpy(False) if numeric else records[name]
         rows = pa.table({name: column for name, column in columns.items() if column is not None})
-        if fates.any():
-            kept = fates == Fate.KEPT
-            self.dropped += tally(numbers[~kept], fates[~kept])
-            rows, stays = rows.filter(kept), stays[kept]
-        self.rows_by_stay += np.bincount(stays, minlength=self._stays.size)
-        return rows
+        # Sorting leaves out dropped rows for nothing, so only many of them are worth a copy here.
+        return rows.filter(stays != DROPPED) if len(dropped) > len(stays) / 2 else rows
 
 
 def _unusable(item: Item) -> Fate:

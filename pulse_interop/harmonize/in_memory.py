@@ -14,7 +14,14 @@ from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.mapping import Mapping
 from pulse_interop.harmonize.placement import StayIndex
 from pulse_interop.harmonize.rows import Rows
-from pulse_interop.harmonize.runs import join_rows, of_stays, plan_shards, renumbered, sorted_runs
+from pulse_interop.harmonize.runs import (
+    count_rows,
+    join_rows,
+    of_stays,
+    plan_shards,
+    renumbered,
+    sorted_runs,
+)
 from pulse_interop.harmonize.stays import harmonize_stays
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS
@@ -32,7 +39,7 @@ def convert_in_memory(adapter: Adapter[Any], mapping: Mapping) -> Dataset:
     gathered = renumbered(join_rows(runs), numbers)
 
     shards, summaries = [], []
-    for shard in plan_shards(gatherer.rows_by_stay.tolist(), stays, Budget().shard_rows):
+    for shard in plan_shards(count_rows(gathered), stays, Budget().shard_rows):
         rows = Rows.from_table(
             of_stays(gathered, shard), shard.start, catalogue, adapter.options.lab_delay
         )

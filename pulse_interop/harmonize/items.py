@@ -8,6 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from pulse_interop.adapters.combinations import combinations
+from pulse_interop.adapters.contract import RAW_RECORDS
 from pulse_interop.harmonize.audit import NOTES, REASONS, Fate, Tally
 from pulse_interop.harmonize.mapping import Mapping
 from pulse_interop.harmonize.units import conversion, unit_token
@@ -68,39 +70,15 @@ def number_items(items: Iterable[Item], numbers: dict[Item, int]) -> npt.NDArray
 
 def distinct_items(records: pa.RecordBatch) -> tuple[list[Item], npt.NDArray[np.int32]]:
     """Return the items in a batch, and each row's index among them."""
-    columns = {
-        name: records[name].dictionary_encode()
-        for name in Item._fields
-        if name in records.schema.names and records[name].null_count < records.num_rows
-    }
-    key, span = np.zeros(records.num_rows, np.int64), 1
-    for column in columns.values():
-        size = len(column.dictionary) + bool(column.null_count)
-        if size == 1:
-            continue
-        if span * size >= 2**62:
-            key, span = _encode(key).astype(np.int64), records.num_rows
-        indices = column.indices
-        key *= size
-        key += (
-            indices.cast(pa.int32()).fill_null(size - 1) if column.null_count else indices
-        ).to_numpy()
-        span *= size
-    index = _encode(key)
-    examples = np.empty(index.max() + 1, np.int64)
-    examples[index] = np.arange(len(index))
+    columns = {name: records[name] for name in Item._fields if name in records.schema.names}
+    examples, index = combinations(columns.values(), records.num_rows)
     fields = (
-        columns[name].take(examples).dictionary_decode().to_numpy(zero_copy_only=False).tolist()
+        columns[name].take(examples).cast(RAW_RECORDS.field(name).type).to_numpy(False).tolist()
         if name in columns
         else [None] * len(examples)
         for name in Item._fields
     )
     return list(map(Item._make, zip(*fields, strict=True))), index
-
-
-def _encode(keys: npt.NDArray[np.int64]) -> npt.NDArray[np.int32]:
-    indices: npt.NDArray[np.int32] = pa.array(keys).dictionary_encode().indices.to_numpy()
-    return indices
 
 
 class Catalogue:

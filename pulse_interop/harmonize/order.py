@@ -39,11 +39,12 @@ def order_rows(rows: Rows, values: Numbers, catalogue: Catalogue) -> tuple[Indic
         "group": group,
         "known": rows.known[tied],
         "value": values[tied],
-        "text": rows.text.take(tied),
+        "text": rows.text.take(tied).dictionary_decode(),
         "identity": catalogue.identity_rank[rows.item[tied]],
         "record": rows.record.take(tied),
         "end": rows.end[tied],
         "amount": rows.amount[tied],
+        "superseded": rows.superseded[tied],
         "item": rows.item[tied],
     }
     by_content = pc.sort_indices(pa.table(content), [(name, "ascending") for name in content])

@@ -15,6 +15,8 @@ from pulse_interop.schemas.events import LOOKBACK_DAYS
 Micros: TypeAlias = npt.NDArray[np.float64]
 Stays: TypeAlias = npt.NDArray[np.int32]
 
+DROPPED: Final = -1
+
 DAY: Final = 86_400e6
 EARLIEST: Final = -LOOKBACK_DAYS * DAY
 # Bounds a stay with no end, so that a stay's number and an offset fit in one integer.
@@ -26,7 +28,6 @@ class StayIndex:
 
     def __init__(self, stays: pa.Table) -> None:
         patients = stays["patient_id"].to_pylist()
-        self.size = stays.num_rows
         self._by_stay_id = {name: row for row, name in enumerate(stays["stay_id"].to_pylist())}
         self._first_by_patient = {name: row for row, name in reversed(list(enumerate(patients)))}
         # Each array ends in an entry for -1, which is no stay.

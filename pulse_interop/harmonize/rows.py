@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.placement import Micros, Stays
+from pulse_interop.tables import CODE
 
 Numbers = npt.NDArray[np.float64]
 Indices = npt.NDArray[np.intp]
@@ -23,10 +24,11 @@ class Rows:
     offset: Micros
     known: Micros
     end: Micros
+    superseded: Micros
     value: Numbers
     amount: Numbers
     weight: Numbers
-    text: pa.Array
+    text: pa.DictionaryArray
     record: pa.Array
 
     @classmethod
@@ -56,8 +58,8 @@ class Rows:
             item,
             offset,
             known,
-            *map(numbers, ("end", "value", "amount", "weight")),
-            text=array("text", pa.string()),
+            *map(numbers, ("end", "superseded", "value", "amount", "weight")),
+            text=array("text", CODE),
             record=array("record", pa.uint64()),
         )
 

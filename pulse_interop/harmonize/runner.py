@@ -73,15 +73,14 @@ def _plan(
     parts: Sequence[PartSummary], admissions: Admissions, catalogue: Catalogue, budget: Budget
 ) -> tuple[list[Shard], Tally]:
     """Return the shards, and all the parts' dropped rows under the catalogue's numbers."""
-    rows_by_stay = [0] * admissions.table.num_rows
+    rows_by_stay: Counter[int] = Counter()
     dropped: Tally = Counter()
     numbers_by_file = {}
     for part in parts:
         numbers = catalogue.numbers_of(part.items)
         dropped.update(renumbered_tally(part.dropped, numbers))
         numbers_by_file.update({run.file: numbers for run in part.runs})
-        for stay, rows in part.rows_by_stay.items():
-            rows_by_stay[stay] += rows
+        rows_by_stay.update(part.rows_by_stay)
     ranges = plan_shards(rows_by_stay, admissions.table, budget.shard_rows)
     found = extents((run for part in parts for run in part.runs), ranges)
     shards = [

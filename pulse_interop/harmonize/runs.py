@@ -1,5 +1,6 @@
 """Runs: rows sorted by stay and set aside, so that memory is flat in any order of input."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from pulse_interop.harmonize.order import MAX_SHARD_STAYS
+from pulse_interop.harmonize.order import MAX_SHARD_STAYS, changes
 
 # A shard reads whole blocks, so small ones waste little on other shards' stays.
 _BLOCK_ROWS = 16_384
@@ -30,12 +31,11 @@ class Extent(NamedTuple):
 
 
 def sorted_runs(batches: Iterable[pa.Table], run_bytes: float) -> Iterator[pa.Table]:
-    """Join batches of rows into tables of about `run_bytes`, each sorted by stay."""
+    """Join batches into tables of about `run_bytes`, sorted by stay and without dropped rows."""
     waiting, size = [], 0
     for rows in batches:
-        if rows.num_rows:
-            waiting.append(rows)
-            size += rows.nbytes
+        waiting.append(rows)
+        size += rows.nbytes
         if size >= run_bytes:
             yield _by_stay(waiting)
             waiting, size = [], 0
@@ -48,7 +48,7 @@ def _by_stay(batches: list[pa.Table]) -> pa.Table:
     # Sorting packed integers is several times faster than an argsort.
     packed = (rows["stay"].to_numpy().astype(np.int64) << 32) | np.arange(rows.num_rows)
     packed.sort()
-    return rows.take(packed.astype(np.uint32))
+    return rows.take(packed[np.searchsorted(packed, 0) :].astype(np.uint32))
 
 
 def join_rows(tables: Sequence[pa.Table]) -> pa.Table:
@@ -63,7 +63,7 @@ def renumbered(rows: pa.Table, numbers: npt.NDArray[np.int32]) -> pa.Table:
 
 
 def write_run(rows: pa.Table, path: Path) -> Run:
-    blocks = rows.to_batches(_BLOCK_ROWS)
+    blocks = [block for block in rows.to_batches(_BLOCK_ROWS) if block.num_rows]
     with path.open("wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
         for block in blocks:
             writer.write_batch(block)
@@ -90,12 +90,16 @@ def extents(runs: Iterable[Run], shards: Sequence[range]) -> list[list[Extent]]:
 def read_extent(folder: Path, extent: Extent, stays: range) -> pa.Table:
     with (folder / extent.file).open("rb") as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-        # Copying a slice frees the rest of its block, which a shard of many runs cannot hold.
         blocks = [of_stays(reader.get_batch(number), stays) for number in extent.blocks]
-        return pa.Table.from_batches(
-            block if block.num_rows * 2 > _BLOCK_ROWS else pa.concat_batches([block])
-            for block in blocks
+    # A shard of many runs cannot hold on to all their blocks and texts, so it copies its own.
+    rows = pa.concat_batches(blocks)
+    columns = dict(zip(rows.schema.names, rows.columns, strict=True))
+    if (texts := columns.get("text")) is not None:
+        used = texts.indices.dictionary_encode()
+        columns["text"] = pa.DictionaryArray.from_arrays(
+            used.indices, texts.dictionary.take(used.dictionary), safe=False
         )
+    return pa.table(columns)
 
 
 def of_stays(rows: pa.Table | pa.RecordBatch, stays: range) -> pa.Table | pa.RecordBatch:
@@ -104,14 +108,23 @@ def of_stays(rows: pa.Table | pa.RecordBatch, stays: range) -> pa.Table | pa.Rec
     return rows[start:stop]
 
 
-def plan_shards(rows_by_stay: Sequence[int], stays: pa.Table, rows: int) -> list[range]:
+def count_rows(rows: pa.Table) -> Counter[int]:
+    """Count the rows of each stay in a run."""
+    stays = rows["stay"].to_numpy()
+    starts = np.flatnonzero(changes(stays))
+    counts = np.diff(starts, append=len(stays))
+    return Counter(dict(zip(stays[starts].tolist(), counts.tolist(), strict=True)))
+
+
+def plan_shards(rows_by_stay: Counter[int], stays: pa.Table, rows: int) -> list[range]:
     """Cut the stays into ranges of about `rows` rows, between patients."""
     patient_ids = stays["patient_id"].to_pylist()
     starts, held = [0], 0
-    for stay, count in enumerate(rows_by_stay):
+    for stay in range(stays.num_rows):
+        count = rows_by_stay[stay]
         full = held > 0 and held + count > rows and patient_ids[stay] != patient_ids[stay - 1]
         if full or stay - starts[-1] == MAX_SHARD_STAYS:
             starts.append(stay)
             held = 0
         held += count
-    return list(map(range, starts, [*starts[1:], len(rows_by_stay)]))
+    return list(map(range, starts, [*starts[1:], stays.num_rows]))

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pulse_interop.adapters.contract import Adapter
-from pulse_interop.harmonize.audit import Tally
 from pulse_interop.harmonize.events import ShardSummary, build_events
 from pulse_interop.harmonize.gather import Gatherer
 from pulse_interop.harmonize.items import Catalogue, Item
@@ -21,6 +20,7 @@ from pulse_interop.harmonize.rows import Rows
 from pulse_interop.harmonize.runs import (
     Extent,
     Run,
+    count_rows,
     join_rows,
     read_extent,
     renumbered,
@@ -36,7 +36,7 @@ class PartSummary:
     """What reading a part gave. Its rows and `dropped` number their items by `items`."""
 
     items: list[Item]
-    dropped: Tally
+    dropped: dict[int, int]
     rows_by_stay: dict[int, int]
     runs: list[Run]
 
@@ -53,17 +53,16 @@ def read_part(
     receipt = stem.with_suffix(".json")
     if (done := read_receipt(receipt)) is None:
         gatherer = Gatherer(stays, on_rows)
-        tables = sorted_runs(gatherer.rows(adapter.records(part)), run_bytes)
-        runs = [write_run(rows, stem.with_suffix(f".{n}.arrow")) for n, rows in enumerate(tables)]
-        counts = [pair for pair in enumerate(gatherer.rows_by_stay.tolist()) if pair[1]]
-        done = [list(gatherer.items), list(gatherer.dropped.items()), counts, runs]
+        runs: list[Run] = []
+        counts: Counter[int] = Counter()
+        for rows in sorted_runs(gatherer.rows(adapter.records(part)), run_bytes):
+            runs.append(write_run(rows, stem.with_suffix(f".{len(runs)}.arrow")))
+            counts.update(count_rows(rows))
+        done = [list(gatherer.items), list(gatherer.dropped.items()), list(counts.items()), runs]
         write_receipt(receipt, done)
-    items, dropped, counts, runs = done
+    items, dropped, rows_by_stay, files = done
     return PartSummary(
-        list(map(Item._make, items)),
-        Counter(dict(dropped)),
-        dict(counts),
-        list(map(Run._make, runs)),
+        list(map(Item._make, items)), dict(dropped), dict(rows_by_stay), list(map(Run._make, files))
     )
 
 

@@ -45,7 +45,7 @@ def repeated_rows(
 
     standing = versions[~replaced]
     record = rows.record.take(standing).fill_null(0).to_numpy()
-    text = rows.text.take(standing).fill_null("").dictionary_encode().indices.to_numpy()
+    text = rows.text.indices.take(standing).fill_null(-1).to_numpy()
     value = np.nan_to_num(values[standing], nan=np.inf)
     differs = changes(release[~replaced]) | changes(record) | changes(text) | changes(value)
     # Other equal rows are separate facts: two 50 mL urine amounts at one time are 100 mL.

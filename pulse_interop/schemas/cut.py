@@ -1,27 +1,33 @@
 """The one place that decides what was known at the time of a prediction."""
 
+from typing import TypeAlias
+
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+Hours: TypeAlias = float | npt.NDArray[np.float64]
 
-def known_at(
-    events: pa.Table, hours: float | npt.NDArray[np.float64], *, draw_times: bool = False
-) -> pa.Table:
-    """Return whole stays' `events` as they stood `hours` after admission.
+
+def is_known(events: pa.Table, hours: Hours, *, draw_times: bool = False) -> pa.ChunkedArray:
+    """Mark the events that were known, and not yet replaced, `hours` after admission.
 
     `hours` is one time for all, or one for each row. With `draw_times`, a result counts from when
     it was drawn and in its final form, as in most published work; that leaks.
     """
-    now = pa.array(np.broadcast_to(np.divide(hours, 24), events.num_rows))
-    superseded = events["superseded_offset"]
+    now, superseded = np.divide(hours, 24), events["superseded_offset"]
     if draw_times:
-        visible = pc.and_(pc.less_equal(events["offset"], now), pc.is_null(superseded))
-    else:
-        current = pc.fill_null(pc.greater(superseded, now), True)
-        visible = pc.and_(pc.less_equal(events["known_offset"], now), current)
-    events, now = events.filter(visible), pc.filter(now, visible)
+        return pc.and_(pc.less_equal(events["offset"], now), pc.is_null(superseded))
+    current = pc.fill_null(pc.greater(superseded, now), True)
+    return pc.and_(pc.less_equal(events["known_offset"], now), current)
+
+
+def known_at(events: pa.Table, hours: Hours, *, draw_times: bool = False) -> pa.Table:
+    """Return whole stays' `events` as they stood then: see `is_known`."""
+    visible = is_known(events, hours, draw_times=draw_times)
+    now = np.divide(hours[visible.to_numpy()] if isinstance(hours, np.ndarray) else hours, 24)
+    events = events.filter(visible)
 
     running = pc.fill_null(pc.greater(events["end_offset"], now), False)
     withheld = {
