@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.columns import Column, constant, prefixed
-from pulse_interop.tables.base import CODE, Columns, Tables
+from pulse_interop.tables.base import INTEGER, Columns, Tables
 
 STAY: Final = "patientunitstayid"
 
@@ -22,7 +22,7 @@ class EventTable:
     convert: Callable[[pa.Table], Iterable[pa.Table]]
 
     def records(self, tables: Tables, piece: str) -> Iterator[pa.Table]:
-        for rows in tables.batches(self.name, {STAY: CODE, **self.columns}, part=piece):
+        for rows in tables.batches(self.name, {STAY: INTEGER, **self.columns}, part=piece):
             yield from self.convert(rows)
 
 

@@ -30,7 +30,11 @@ def _wide(table: str, units: Mapping[str, str], at: str | None = "observationoff
     def convert(rows: pa.Table) -> Iterator[pa.Table]:
         offsets = days(rows[at]) if at else pa.repeat(0.0, len(rows))
         cells = pa.table(
-            {"stay_id": rows[STAY], "offset": offsets, **{item: rows[item] for item in units}}
+            {
+                "stay_id": rows[STAY],
+                "offset": offsets,
+                **{item: rows[item] for item in units},
+            }
         )
         for records in columns.melted(cells, codes):
             items = columns.extracted(records["code"], "/(?P<item>[^/]+)$")

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.eicu.layout import STAY, days
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.base import CODE, NUMBER, TEXT, Tables
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, Tables
 
 _PATIENT: Final = {
-    STAY: TEXT,
+    STAY: INTEGER,
     "uniquepid": TEXT,
-    "patienthealthsystemstayid": TEXT,
+    "patienthealthsystemstayid": INTEGER,
     "hospitalid": TEXT,
     "gender": TEXT,
     "age": TEXT,
@@ -58,7 +58,7 @@ def stays(tables: Tables) -> pa.Table:
 
 def diagnoses(tables: Tables) -> pa.Table:
     # A diagnosis is listed again at each review of the patient.
-    rows = tables.read("diagnosis", {STAY: CODE, "icd9code": CODE}).unify_dictionaries()
+    rows = tables.read("diagnosis", {STAY: INTEGER, "icd9code": CODE}).unify_dictionaries()
     rows = rows.drop_null().group_by(rows.column_names, use_threads=False).aggregate([])
     listed = pc.split_pattern(rows["icd9code"].cast(TEXT), ",").combine_chunks()
     codes = pc.utf8_trim_whitespace(listed.flatten())

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.mimic_items import LAB_COPY, PREFIX, VENTILATION, lab_copies
 from pulse_interop.adapters.mimic_iv.items import Items
-from pulse_interop.tables.base import CODE, NUMBER, TIME, Tables
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TIME, Tables
 
-_ENTRY: Final = {"stay_id": CODE, "itemid": CODE, "storetime": TIME}
+_ENTRY: Final = {"stay_id": INTEGER, "itemid": INTEGER, "storetime": TIME}
 _CHARTED: Final = {**_ENTRY, "charttime": TIME, "valueuom": CODE}
 _ORDERED: Final = {
     **_ENTRY,

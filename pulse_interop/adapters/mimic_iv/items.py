@@ -7,13 +7,13 @@ from typing import Final, Self
 
 import pyarrow as pa
 
-from pulse_interop.adapters.columns import Column, among, either, looked_up, prefixed
+from pulse_interop.adapters.columns import Column, among, either, encoded, looked_up, prefixed
 from pulse_interop.adapters.mimic_items import MAPPING, PREFIX
-from pulse_interop.tables.base import TEXT, Tables
+from pulse_interop.tables.base import INTEGER, TEXT, Tables
 
 log = logging.getLogger(__name__)
 
-_COLUMNS: Final = {"itemid": TEXT, "label": TEXT}
+_COLUMNS: Final = {"itemid": INTEGER, "label": TEXT}
 _RENUMBERED: Final = PREFIX + "renumbered-"
 
 
@@ -37,7 +37,7 @@ class Items:
         for row in labels.to_pylist():
             label = (row["label"] or "").strip().casefold()
             if label != expected.get(f"{PREFIX}{row['itemid']}", label):
-                renumbered.append(row["itemid"])
+                renumbered.append(str(row["itemid"]))
         if renumbered:
             log.warning(
                 "In this d_labitems the ids %s name other tests than in MIMIC-IV 2.2 and 3.1, as "
@@ -50,8 +50,10 @@ class Items:
 
     def describe(self, item_ids: Column) -> dict[str, pa.Array]:
         """Return the `code` and `label` of each row."""
+        item_ids = encoded(item_ids)
         codes = prefixed(PREFIX, item_ids)
         if self.renumbered:
-            codes = either(among(item_ids, self.renumbered), prefixed(_RENUMBERED, item_ids), codes)
+            moved = among(codes, [PREFIX + item for item in self.renumbered])
+            codes = either(moved, prefixed(_RENUMBERED, item_ids), codes)
         labels = looked_up(item_ids, self.labels["itemid"], self.labels["label"])
         return {"code": codes, "label": labels}

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.mimic_iv.items import Items
-from pulse_interop.tables.base import CODE, NUMBER, TEXT, TIME, Tables
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Tables
 
 _COLUMNS: Final = {
     # Not hadm_id, which many results from within a stay lack.
-    "subject_id": CODE,
-    "itemid": CODE,
+    "subject_id": INTEGER,
+    "itemid": INTEGER,
     "charttime": TIME,
     "storetime": TIME,
     "value": CODE,

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.columns import prefixed
-from pulse_interop.tables.base import CODE, NUMBER, TEXT, TIME, Tables
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Tables
 
 # State death records were searched up to a year after each patient's last discharge.
 _FOLLOW_UP: Final = timedelta(days=365)
@@ -16,12 +16,18 @@ _FOLLOW_UP: Final = timedelta(days=365)
 def stays(hosp: Tables, icu: Tables) -> pa.Table:
     stay = icu.read(
         "icustays",
-        {"subject_id": TEXT, "hadm_id": TEXT, "stay_id": TEXT, "intime": TIME, "outtime": TIME},
+        {
+            "subject_id": INTEGER,
+            "hadm_id": INTEGER,
+            "stay_id": INTEGER,
+            "intime": TIME,
+            "outtime": TIME,
+        },
     )
     patients = hosp.read(
         "patients",
         {
-            "subject_id": TEXT,
+            "subject_id": INTEGER,
             "gender": TEXT,
             "anchor_age": NUMBER,
             "anchor_year": NUMBER,
@@ -31,7 +37,7 @@ def stays(hosp: Tables, icu: Tables) -> pa.Table:
     admissions = hosp.read(
         "admissions",
         {
-            "hadm_id": TEXT,
+            "hadm_id": INTEGER,
             "admittime": TIME,
             "dischtime": TIME,
             "deathtime": TIME,
@@ -62,7 +68,7 @@ def stays(hosp: Tables, icu: Tables) -> pa.Table:
 
 
 def diagnoses(hosp: Tables) -> pa.Table:
-    billed = hosp.read("diagnoses_icd", {"hadm_id": CODE, "icd_code": CODE, "icd_version": CODE})
+    billed = hosp.read("diagnoses_icd", {"hadm_id": INTEGER, "icd_code": CODE, "icd_version": CODE})
     return pa.table(
         {
             "hospital_stay_id": billed["hadm_id"],

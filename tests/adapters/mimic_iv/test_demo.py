@@ -7,7 +7,6 @@ import pytest
 
 import pulse_interop as pi
 from pulse_interop.schemas.variables import variables
-from tests.postgres import postgres  # noqa: F401 (a fixture)
 
 TABLES = {
     "hosp": ["patients", "admissions", "diagnoses_icd", "d_labitems", "labevents"],
@@ -66,7 +65,41 @@ def test_typed_parquet_gives_the_same_dataset(demo, unzipped, tmp_path):
     assert_same(pi.convert("mimic-iv", tmp_path), demo("mimic-iv"))
 
 
-def test_the_usual_postgresql_schemas_give_the_same_dataset(demo, unzipped, postgres):  # noqa: F811
+def test_the_usual_postgresql_schemas_give_the_same_dataset(demo, unzipped, postgres):
     for module in TABLES:
         postgres.load(unzipped / module, f"mimiciv_{module}")
     assert_same(pi.convert("mimic-iv", postgres.url), demo("mimic-iv"))
+
+
+def measured(dataset, stays):
+    """Events by the stay's admission and length, which the two demos share, and by second."""
+    stay_ids = pl.DataFrame(dataset.stay_table).select("stay_id", *stays.columns)
+    shared = stay_ids.join(stays, on=stays.columns, how="semi")
+    found = events(dataset).join(shared, on="stay_id")
+    return found.select(
+        "admitted_at", "event", "code", "value", second=(pl.col("offset") * 86400).round()
+    )
+
+
+def test_omops_vitals_and_labs_are_among_its_events_and_the_rest_are_explained(demo):
+    """With `-s` this prints the counts in the docs."""
+    mimic, omop = (pl.DataFrame(demo(source).stay_table) for source in ("mimic-iv", "omop"))
+    stays = mimic.select("admitted_at", "los").join(omop, on=["admitted_at", "los"], how="semi")
+    assert stays.height == 137
+
+    moment = ["admitted_at", "second"]
+    names = [name for name, variable in variables().items() if variable.kind in ("chart", "lab")]
+    ours = measured(demo("mimic-iv"), stays)
+    theirs = measured(demo("omop"), stays).filter(pl.col("event").is_in(names)).with_row_index()
+    same_value = pl.col("value").is_close(pl.col("value_right"), rel_tol=1e-6)
+    found = theirs.join(ours, on=[*moment, "event"]).filter(same_value)
+    missing = theirs.join(found, on="index", how="anti")
+    assert missing.height / theirs.height <= 0.015
+
+    look_alikes = {"mimic-iv/50827": "resp", "mimic-iv/50823": "fio2", "mimic-iv/228232": "o2sat"}
+    mistaken = ours.with_columns(event=pl.col("code").replace_strict(look_alikes, default=None))
+    real = missing.join(mistaken, on=[*moment, "event"], how="anti")
+    in_stay = real.filter(pl.col("second") >= 0)
+    print(theirs.height, missing.height, real.height, in_stay.height)
+    # One charted panel that the laboratory's table lacks.
+    assert in_stay.select(moment).n_unique() == 1

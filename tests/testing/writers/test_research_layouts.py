@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import pulse_interop as pi
+from pulse_interop.testing.conformance import check_adapter
 from pulse_interop.testing.hospital import synthetic_hospital
 from pulse_interop.testing.writers import eicu, mimic_iv
 
@@ -45,9 +46,10 @@ def read(dataset):
 
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
+    """Both adapters pass the conformance check on the way."""
     folder = tmp_path_factory.mktemp("hospital")
     return {
-        source: pi.convert(source, writer.write(HOSPITAL, folder / source))
+        source: check_adapter(source, writer.write(HOSPITAL, folder / source))
         for source, writer in (("mimic-iv", mimic_iv), ("eicu", eicu))
     }
 
@@ -73,3 +75,10 @@ def test_eicu_carries_every_measurement_and_the_start_of_every_treatment(dataset
     assert found.filter(~IS_TREATMENT).equals(expected.filter(~IS_TREATMENT))
     starts = expected.filter(IS_TREATMENT).with_columns(end_time=None)
     assert set(starts.rows()) <= set(found.rows())
+
+
+def test_eicu_gives_the_same_from_a_postgresql_schema(datasets, postgres, tmp_path):
+    postgres.load(eicu.write(HOSPITAL, tmp_path / "eicu"), "eicu_crd")
+    dataset = pi.convert("eicu", postgres.url, schema="eicu_crd")
+    assert dataset.stay_table == datasets["eicu"].stay_table
+    assert read(dataset).equals(read(datasets["eicu"]))
