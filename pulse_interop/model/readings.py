@@ -1,0 +1,125 @@
+"""Thinning: one reading for each variable and hour, however often a hospital charts.
+
+It is given events that were already cut, so an unfinished hour holds only what was known.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Final, Self
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from pulse_interop.model.stays import Floats, Integers
+from pulse_interop.model.vocabulary import Vocabulary
+
+STATISTICS: Final = ("mean", "minimum", "maximum", "first", "last", "recent", "count")
+SCORE_LIMIT: Final = 2.9
+RECENT_HOURS: Final = 8
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Values in order of variable, stay and time. NaN is an event with no value."""
+
+    variable: Integers
+    stay: Integers
+    # Hour 1 is the first after admission, its end included.
+    hour: Integers
+    value: Floats
+
+    @classmethod
+    def of(cls, events: pa.Table) -> Self:
+        variable = events["event"].to_numpy()
+        order = np.argsort(variable, kind="stable")
+        return cls(
+            variable[order].astype(np.int64),
+            events["stay_id"].to_numpy()[order].astype(np.int64),
+            np.ceil(events["offset"].to_numpy()[order] * 24 - 1e-6).astype(np.int64),
+            events["value"].to_numpy()[order],
+        )
+
+    def __getitem__(self, chosen: Integers | npt.NDArray[np.bool_]) -> Self:
+        columns = (self.variable, self.stay, self.hour, self.value)
+        return type(self)(*(column[chosen] for column in columns))
+
+    def runs(self, *keys: Integers) -> tuple[Integers, Integers]:
+        """Return the first row and the length of each run of one variable, stay and `keys`."""
+        return _runs(self.variable, self.stay, *keys)
+
+    def by_variable(self) -> Iterator[tuple[int, slice]]:
+        for first, length in zip(*_runs(self.variable), strict=True):
+            yield int(self.variable[first]), slice(first, first + length)
+
+    def medians(self, firsts: Integers, lengths: Integers) -> Floats:
+        """Return each run's median value."""
+        rows = len(self.value)
+        # Two plain sorts are several times faster than one by run and value. NaN sorts last.
+        by_value = np.argsort(self.value)
+        run = np.repeat(np.arange(len(firsts)), lengths)
+        ordered = self.value[by_value[np.sort(run[by_value] * rows + np.arange(rows)) % rows]]
+        valued = np.maximum(np.add.reduceat(~np.isnan(ordered), firsts, dtype=np.int64), 1)
+        middle: Floats = (ordered[firsts + (valued - 1) // 2] + ordered[firsts + valued // 2]) / 2
+        return middle
+
+    def hourly(self, vocabulary: Vocabulary, since: Floats | None = None) -> Self:
+        """Keep each hour's median; of a volume, the flow in mL/h since it was last charted.
+
+        A stay's first volume counts from admission, or from its hour in `since`.
+        """
+        firsts, lengths = self.runs(self.hour)
+        thinned = self[firsts]
+        elapsed = np.diff(thinned.hour, prepend=0)
+        series, _ = thinned.runs()
+        elapsed[series] = thinned.hour[series] - (0 if since is None else since[thinned.stay[series]])
+        flows = np.add.reduceat(np.nan_to_num(self.value), firsts) / np.maximum(elapsed, 1)
+        medians = self.medians(firsts, lengths)
+        volumes = np.array([(v.kind, v.unit) == ("output", "mL") for v in vocabulary.variables])
+        is_flow = volumes[thinned.variable] & ~np.isnan(medians)
+        return replace(thinned, value=np.where(is_flow, flows, medians))
+
+    def scored(self, vocabulary: Vocabulary) -> Self:
+        scores = np.empty_like(self.value)
+        for variable, rows in self.by_variable():
+            scores[rows] = vocabulary.variables[variable].scores(self.value[rows])
+        return replace(self, value=scores)
+
+    def statistics(self, firsts: Integers, lengths: Integers) -> npt.NDArray[np.float32]:
+        """Return the STATISTICS of each run of scores, all on the scores' scale."""
+        table = np.full((len(STATISTICS), len(firsts)), np.nan, dtype=np.float32)
+        table[-1] = SCORE_LIMIT * (2 * np.log(lengths) / np.log(48) - 1)
+
+        valued = ~np.isnan(self.value)
+        run = np.repeat(np.arange(len(firsts)), lengths)[valued]
+        scores, hours = self.value[valued], self.hour[valued]
+        starts, counts = _runs(run)
+        lasts = starts + counts - 1
+        recency = np.exp((hours - np.repeat(hours[lasts], counts)) / RECENT_HOURS)
+        table[:-1, run[starts]] = (
+            np.add.reduceat(scores, starts) / counts,
+            np.minimum.reduceat(scores, starts),
+            np.maximum.reduceat(scores, starts),
+            scores[starts],
+            scores[lasts],
+            np.add.reduceat(scores * recency, starts) / np.add.reduceat(recency, starts),
+        )
+        return table.T
+
+    def summaries(self, stays: int, variables: int) -> npt.NDArray[np.float32]:
+        """Return each stay's STATISTICS of the first `variables`; NaN where one is absent."""
+        firsts, lengths = self.runs()
+        statistics = self.statistics(firsts, lengths)
+        chosen = self.variable[firsts] < variables
+        table = np.full((stays, variables, len(STATISTICS)), np.nan, dtype=np.float32)
+        table[self.stay[firsts[chosen]], self.variable[firsts[chosen]]] = statistics[chosen]
+        return table
+
+
+def _runs(*keys: npt.NDArray[Any]) -> tuple[Integers, Integers]:
+    changed = np.zeros(len(keys[0]), dtype=bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
+    firsts = np.flatnonzero(changed)
+    return firsts, np.diff(firsts, append=len(changed))

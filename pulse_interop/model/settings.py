@@ -1,0 +1,47 @@
+"""The settings that a saved model keeps: what it reads, and its shape."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+
+@dataclass(frozen=True)
+class Between:
+    """The range that a number in a settings file must lie in."""
+
+    low: float
+    high: float = math.inf
+
+
+Count = Annotated[int, Between(1)]
+Amount = Annotated[float, Between(0)]
+Share = Annotated[float, Between(0, 1)]
+Attribute = Literal["value", "unit", "time", "position", "order_name", "order_description"]
+
+
+@dataclass(frozen=True)
+class TokenSettings:
+    # "events": a token for each event, as in the paper.
+    # "blocks": a token for each variable and block of hours, and a summary token for each variable.
+    form: Literal["blocks", "events"] = "blocks"
+    block_hours: Count = 4
+    summaries: Count = 80
+    variables: Literal["all", "limited"] = "all"
+    # A name that fewer patients have stays out of the vocabulary, and so out of the saved model.
+    min_patients: Annotated[int, Between(3)] = 10
+    max_events: Count = 2045
+    long_stays: Literal["first", "last", "fit"] = "last"
+    without: tuple[Attribute, ...] = ()
+    draw_times: bool = False
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    width: Count = 192
+    layers: Count = 4
+    heads: Count = 6
+    feed_forward: Count = 512
+    # 0 is full attention within a stay.
+    window: Annotated[int, Between(0)] = 0
+    dropout: Annotated[float, Between(0, 0.9)] = 0.1
+    pre_norm: bool = True

@@ -1,0 +1,144 @@
+"""What a model knows of its input: names, and each variable's training distribution."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, Final, Self
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.model.settings import TokenSettings
+from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.variables import variables as dictionary
+
+PERCENTILES: Final = (0.2, 0.5, *range(1, 100), 99.5, 99.8)
+
+
+@dataclass(frozen=True)
+class KnownVariable:
+    name: str
+    kind: str
+    unit: str | None
+    # The training values at PERCENTILES; empty for a variable that had none.
+    percentiles: tuple[float, ...] = ()
+
+    def percentile(self, level: int) -> float:
+        return self.percentiles[PERCENTILES.index(level)]
+
+    def scores(self, values: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
+        """Return each value's normal score: its rank in training, on a bell curve's scale."""
+        if not self.percentiles:
+            return np.full_like(values, np.nan)
+        return np.where(np.isnan(values), np.nan, np.interp(values, *self._curve))
+
+    @cached_property
+    def _curve(self) -> tuple[npt.NDArray[np.float64], list[float]]:
+        values, tie = np.unique(self.percentiles, return_inverse=True)
+        middle_ranks = np.bincount(tie, PERCENTILES) / np.bincount(tie) / 100
+        return values, [NormalDist().inv_cdf(rank) for rank in middle_ranks]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A name's place here is its row in the embeddings, so names are only ever appended."""
+
+    variables: tuple[KnownVariable, ...] = ()
+    units: tuple[str, ...] = ()
+    order_names: tuple[str, ...] = ()
+    order_descriptions: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        known = tuple(
+            KnownVariable(**variable | {"percentiles": tuple(variable["percentiles"])})
+            for variable in fields["variables"]
+        )
+        names = {key: tuple(names) for key, names in fields.items() if key != "variables"}
+        return cls(known, **names)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    def extended(self, stays: Iterable[tuple[Dataset, pa.Table]], settings: TokenSettings) -> Self:
+        """Add the names that enough patients among these stays have."""
+        groups: list[tuple[str, ...]] = [("event", "kind", "unit")]
+        if settings.form == "events":
+            groups += [("unit",), ("amount_unit",), ("order_name",), ("order_description",)]
+        patients = _count_patients(stays, groups)
+
+        def common(*columns: str) -> list[tuple[str, ...]]:
+            counts = patients.get(columns, Counter())
+            enough = [names for names in counts if counts[names] >= settings.min_patients]
+            return sorted(enough, key=lambda names: (-counts[names], str(names)))
+
+        def appended(known: tuple[str, ...], *columns: str) -> tuple[str, ...]:
+            found = (name for column in columns for (name,) in common(column) if name)
+            return tuple(dict.fromkeys([*known, *found]))
+
+        known = {variable.name: variable for variable in self.variables}
+        # The dictionary's variables come first, since the first variables get summary tokens.
+        for name, kind, unit in sorted(common(*groups[0]), key=lambda it: it[0] not in dictionary()):
+            if is_wanted(name, settings):
+                known.setdefault(name, _described(name, kind, unit))
+        return replace(
+            self,
+            variables=tuple(known.values()),
+            units=appended(self.units, "unit", "amount_unit"),
+            order_names=appended(self.order_names, "order_name"),
+            order_descriptions=appended(self.order_descriptions, "order_description"),
+        )
+
+    def measured(self, values: dict[int, npt.NDArray[np.float64]]) -> Self:
+        """Give a distribution to each variable that has none, from its training `values`."""
+        known = list(self.variables)
+        for index, sample in values.items():
+            if len(sample) and not known[index].percentiles:
+                percentiles = np.percentile(sample, PERCENTILES, method="inverted_cdf")
+                known[index] = replace(known[index], percentiles=tuple(percentiles.tolist()))
+        return replace(self, variables=tuple(known))
+
+
+def is_wanted(name: str, settings: TokenSettings) -> bool:
+    return settings.variables == "all" or (
+        name in dictionary() and dictionary()[name].in_limited_set
+    )
+
+
+def places(column: pa.ChunkedArray, names: Sequence[str | None] | pa.Array) -> npt.NDArray[np.int32]:
+    """Return where each row of a dictionary-encoded column is in `names`, or -1."""
+    encoded = column.combine_chunks()
+    found = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).take(encoded.indices)
+    numbers: npt.NDArray[np.int32] = found.fill_null(-1).to_numpy()
+    return numbers
+
+
+def _described(name: str, kind: str, unit: str | None) -> KnownVariable:
+    if name in dictionary():
+        return KnownVariable(name, dictionary()[name].kind, dictionary()[name].unit)
+    return KnownVariable(name, kind, unit)
+
+
+def _count_patients(
+    stays: Iterable[tuple[Dataset, pa.Table]], groups: list[tuple[str, ...]]
+) -> dict[tuple[str, ...], Counter[tuple[str, ...]]]:
+    """Count the patients who have each combination of names, for each group of columns."""
+    counts: dict[tuple[str, ...], Counter[tuple[str, ...]]] = {group: Counter() for group in groups}
+    columns = list({"stay_id", *(column for group in groups for column in group)})
+    for dataset, chosen in stays:
+        patients = chosen["patient_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+        for shard in dataset.shards(columns, encoded=True):
+            stay = places(shard["stay_id"], chosen["stay_id"].combine_chunks())
+            shard = shard.filter(stay >= 0).append_column("patient", [patients[stay[stay >= 0]]])
+            shard = shard.unify_dictionaries()
+            for group in groups:
+                found = shard.group_by(group).aggregate([("patient", "count_distinct")])
+                for row in found.to_pylist():
+                    names = tuple(row[column] for column in group)
+                    counts[group][names] += row["patient_count_distinct"]
+    return counts
