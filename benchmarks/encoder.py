@@ -21,7 +21,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from transformers import LongformerConfig, LongformerModel
 
 from pulse_interop.model.encoder import Encoder, EncoderShape, mixed_precision
@@ -75,13 +74,14 @@ class Longformer(nn.Module):
         self.model.embeddings = _Embedded()
 
     def forward(self, hidden_TD: Tensor, lengths: Sequence[int]) -> Tensor:
-        padded = pad_sequence(hidden_TD.split(list(lengths)), batch_first=True)
-        return self.encode(padded, lengths)[self._real(lengths, padded)]
+        stays = hidden_TD.split(list(lengths))
+        return torch.cat([self.encode(stay[None], [len(stay)])[0] for stay in stays])
 
     def encode(self, hidden_BLD: Tensor, lengths: Sequence[int]) -> Tensor:
         length = hidden_BLD.shape[1]
         padded = nn.functional.pad(hidden_BLD, (0, 0, 0, -length % self.shape.window))
-        real = self._real(lengths, padded).long()
+        places = torch.arange(padded.shape[1], device=padded.device)
+        real = (places < torch.tensor(lengths, device=padded.device)[:, None]).long()
         is_global = torch.zeros_like(real)
         is_global[:, : self.shape.global_tokens] = 1
         masks = {"attention_mask": real, "global_attention_mask": is_global}
@@ -93,10 +93,6 @@ class Longformer(nn.Module):
         layer = self.model.encoder.layer[int(index)]
         theirs = LONGFORMER_NAMES[".".join(module)]
         return torch.cat([part(layer.get_parameter(f"{one}.{kind}")) for one in theirs])
-
-    @staticmethod
-    def _real(lengths: Sequence[int], padded: Tensor) -> Tensor:
-        return (torch.arange(padded.shape[1]) < torch.tensor(lengths)[:, None]).to(padded.device)
 
 
 def twins(shape: EncoderShape, device: torch.device) -> tuple[Encoder, Longformer]:
@@ -167,7 +163,7 @@ def measure(
     if isinstance(model, Longformer):
         encode, layout, lengths = model.encode, padded_shape, sorted(lengths)
     inputs = [
-        (torch.randn(*layout(batch), PAPER.width, device=device), batch)
+        (torch.randn(*layout(batch), model.shape.width, device=device), batch)
         for batch in batches(lengths, layout, BATCH_TOKENS[device.type])
     ]
 

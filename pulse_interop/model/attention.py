@@ -20,9 +20,9 @@ def attention(pattern: Pattern, device: torch.device, *, fused: bool) -> Attenti
     """Prepare attention for one batch. Every layer can then use it."""
     if not fused:
         return BlockAttention(pattern)
-    from pulse_interop.model.attention_kernels import KernelAttention
+    from pulse_interop.model.attention_fused import FusedAttention
 
-    return KernelAttention(pattern, device)
+    return FusedAttention(pattern, device)
 
 
 @cache
@@ -33,7 +33,7 @@ def kernels_run(device: torch.device, dtype: torch.dtype, heads: int, width: int
             probe = torch.ones(1, heads, width, device=device, dtype=dtype, requires_grad=True)
             attend = attention(Pattern([1], [1], scale=1.0), device, fused=True)
             torch.autograd.grad(attend(probe, probe, probe).sum(), probe)
-    # Triton may be missing, lack a C compiler, or not fit this GPU or width: each fails its own way.
+    # Triton may be missing, lack a compiler, or not fit this GPU or width: each fails differently.
     except Exception as error:
         logger.warning(
             "The fused attention kernels cannot run on %s, so the model will be slower. They need "

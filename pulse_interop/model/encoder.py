@@ -5,7 +5,7 @@ Shapes: T tokens, G global tokens of all stays, D the model's width, H heads, E 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 
 import torch
@@ -17,7 +17,8 @@ from pulse_interop.model.attention_pattern import Pattern
 
 # On a CPU this many tokens pass through all the layers while they are still in the cache.
 CPU_GROUP_TOKENS = 4096
-COMPILE = False
+# Compiling takes about 15 s, which only the training of a model this wide wins back.
+COMPILED_WIDTH = 512
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class EncoderShape:
 
     With a `window`, a token sees half that many tokens on each side and its stay's first
     `global_tokens`, which see the whole stay. Without one, every token sees its whole stay.
-    `pre_norm` puts RMSNorm before each sublayer; otherwise the layers are Longformer's.
+    `pre_norm` puts RMSNorm before each sublayer and drops the biases and the norms' gains, whose
+    gradients take a quarter of a small model's time; otherwise the layers are Longformer's.
     `dropout` applies to each sublayer's output.
     """
 
@@ -96,8 +98,7 @@ class GlobalAttention(nn.Module):
         value_HED = self.value.weight.unflatten(0, self.by_head)
         query_GHE = self.query(global_GD).unflatten(1, self.by_head)
         query_GHD = torch.einsum("ghe,hed->ghd", query_GHE, key_HED)
-        hidden_T1D = hidden_TD.to(query_GHD.dtype)[:, None]
-        mean_GHD = attend(query_GHD.flatten(0, 1)[:, None], hidden_T1D, hidden_T1D)
+        mean_GHD = attend(query_GHD.flatten(0, 1)[:, None], hidden_TD[:, None], hidden_TD[:, None])
         attended_GHE = torch.einsum("ghd,hed->ghe", mean_GHD.view(query_GHD.shape), value_HED)
         return (attended_GHE.flatten(1) + self.value.bias).to(attended_GHE.dtype)
 
@@ -106,12 +107,13 @@ class Layer(nn.Module):
     def __init__(self, shape: EncoderShape) -> None:
         super().__init__()
         self.shape = shape
-        self.query_key_value = nn.Linear(shape.width, 3 * shape.width)
+        linear = partial(nn.Linear, bias=not shape.pre_norm)
+        self.query_key_value = linear(shape.width, 3 * shape.width)
         self.global_attention = GlobalAttention(shape) if shape.has_global_attention else None
-        self.attention_output = nn.Linear(shape.width, shape.width)
+        self.attention_output = linear(shape.width, shape.width)
         self.attention_norm = _norm(shape)
-        self.expand = nn.Linear(shape.width, shape.feed_forward)
-        self.contract = nn.Linear(shape.feed_forward, shape.width)
+        self.expand = linear(shape.width, shape.feed_forward)
+        self.contract = linear(shape.feed_forward, shape.width)
         self.feed_forward_norm = _norm(shape)
 
     def forward(self, hidden_TD: Tensor, packing: Packing) -> Tensor:
@@ -119,8 +121,8 @@ class Layer(nn.Module):
             hidden_TD = hidden_TD + self._attend(self.attention_norm(hidden_TD), packing)
             return hidden_TD + self._feed_forward(self.feed_forward_norm(hidden_TD))
         hidden_TD = self.attention_norm(hidden_TD + self._attend(hidden_TD, packing))
-        hidden_TD = self.feed_forward_norm(hidden_TD + self._feed_forward(hidden_TD))
-        return hidden_TD
+        output_TD: Tensor = self.feed_forward_norm(hidden_TD + self._feed_forward(hidden_TD))
+        return output_TD
 
     def _attend(self, hidden_TD: Tensor, packing: Packing) -> Tensor:
         hidden_TD = hidden_TD.to(_compute_type(hidden_TD))
@@ -168,15 +170,12 @@ class Encoder(nn.Module):
     def _encode(self, hidden_TD: Tensor, lengths: Sequence[int]) -> Tensor:
         fused = self._fuses(hidden_TD)
         packing = Packing(self.shape, lengths, hidden_TD.device, fused)
-        run = _compiled_layer() if fused and COMPILE else Layer.forward
+        compiled = fused and self.training and self.shape.width >= COMPILED_WIDTH
+        run = _run_compiled if compiled else Layer.__call__
         for layer in self.layers:
-            if fused and COMPILE:
-                torch._dynamo.maybe_mark_dynamic(hidden_TD, 0)
-                if self.shape.has_global_attention:
-                    torch._dynamo.maybe_mark_dynamic(packing.global_rows_G, 0)
             hidden_TD = run(layer, hidden_TD, packing)
-        hidden_TD = self.final_norm(hidden_TD)
-        return hidden_TD
+        output_TD: Tensor = self.final_norm(hidden_TD)
+        return output_TD
 
     def _fuses(self, hidden_TD: Tensor) -> bool:
         shape, device, dtype = self.shape, hidden_TD.device, _compute_type(hidden_TD)
@@ -186,6 +185,14 @@ class Encoder(nn.Module):
             and kernels_run(device, dtype, shape.heads, shape.head_width)
             and (not shape.has_global_attention or kernels_run(device, dtype, 1, shape.width))
         )
+
+
+def _run_compiled(layer: Layer, hidden_TD: Tensor, packing: Packing) -> Tensor:
+    # Every batch has other sizes. Saying so spares a second compilation.
+    torch._dynamo.maybe_mark_dynamic(hidden_TD, 0)
+    if layer.global_attention is not None:
+        torch._dynamo.maybe_mark_dynamic(packing.global_rows_G, 0)
+    return _compiled_layer()(layer, hidden_TD, packing)
 
 
 @cache
@@ -210,5 +217,5 @@ def _groups(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 def _norm(shape: EncoderShape) -> nn.Module:
     if shape.pre_norm:
-        return nn.RMSNorm(shape.width, eps=1e-6)
+        return nn.RMSNorm(shape.width, eps=1e-6, elementwise_affine=False)
     return nn.LayerNorm(shape.width, eps=1e-12)
