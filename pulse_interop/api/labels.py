@@ -59,7 +59,7 @@ def labels(
         result = _computed(dataset, tasks, hours, cohort=cohort, gap=gap, hospital_los=hospital_los)
     table = result.table
     if out is not None:
-        write_table(flattened(table) if Path(out).suffix.lower() == ".csv" else table, out)
+        _write(table, Path(out))
     frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get)
     frame.attrs = {
         "hours": hours,
@@ -99,6 +99,13 @@ def _computed(dataset: Dataset, tasks: Any, hours: float, **settings: Any) -> "L
     if not targets(result.table):
         raise InputError(f"No task can be labelled: {_by_reason(result.unavailable)}.")
     return result
+
+
+def _write(table: pa.Table, out: Path) -> None:
+    is_csv = out.suffix.lower() == ".csv"
+    write_table(flattened(table) if is_csv else table, out)
+    if is_csv and (hours := label_hours(table)) != DEFAULT_HOURS:
+        log.warning(f"A CSV file does not keep its hour: pass --hours {hours:g} with it.")
 
 
 def _by_reason(unavailable: Mapping[str, str]) -> str:

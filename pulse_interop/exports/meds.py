@@ -11,10 +11,9 @@ from typing import Final
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pulse_interop import __version__
-from pulse_interop.exports.ids import integer_ids
+from pulse_interop.exports.frames import integer_ids, write_frame
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.labels import targets
 from pulse_interop.schemas.variables import variables
@@ -29,10 +28,10 @@ DAYS_A_YEAR: Final = 365.25
 
 _DATA: Final = pl.Schema(
     {
-        "subject_id": pl.Int64,
+        "subject_id": pl.Int64(),
         "time": pl.Datetime("us"),
         "code": pl.Categorical(),
-        "numeric_value": pl.Float32,
+        "numeric_value": pl.Float32(),
         "text_value": pl.Categorical(),
         "stay_id": pl.Categorical(),
         "occurred_at": pl.Datetime("us"),
@@ -53,13 +52,14 @@ def write_meds(dataset: Dataset, folder: Path, parts: pa.Table, labels: pa.Table
         for (split,), own in stays.group_by("split"):
             chosen = rows.filter(pl.col("subject_id").is_in(own["subject_id"].implode()))
             if len(chosen):
-                _write(chosen, folder / "data" / (split or "unassigned") / f"{number}.parquet")
+                file = folder / "data" / (split or "unassigned") / f"{number}.parquet"
+                write_frame(chosen, file, text_value=pa.large_string())
 
     metadata = folder / "metadata"
     splits = stays.select("subject_id", "split").drop_nulls().unique(maintain_order=True)
-    _write(splits, metadata / "subject_splits.parquet")
-    _write(_described(dataset, sorted(codes)), metadata / "codes.parquet")
-    _write(
+    write_frame(splits, metadata / "subject_splits.parquet")
+    write_frame(_described(dataset, sorted(codes)), metadata / "codes.parquet")
+    write_frame(
         stays.select("subject_id", "patient_id", "stay_id", "admitted_at"),
         metadata / "stays.parquet",
     )
@@ -218,20 +218,4 @@ def _write_labels(labels: pa.Table, stays: pl.DataFrame, folder: Path) -> None:
                 for name, held in zip(target.risk_columns, target.indicators(labels).T, strict=True)
             }
         for name, column in columns.items():
-            _write(asked.with_columns(column).drop_nulls(), folder / name / "0.parquet")
-
-
-def _write(frame: pl.DataFrame, path: Path) -> None:
-    """MEDS asks for Arrow's plain strings, but large ones for `text_value`."""
-    types = {pl.String: pa.string(), pl.Categorical: pa.string(), pl.List: pa.list_(pa.string())}
-    table = frame.to_arrow()
-    schema = pa.schema(
-        {
-            field.name: pa.large_string()
-            if field.name == "text_value"
-            else types.get(frame[field.name].dtype.base_type(), field.type)
-            for field in table.schema
-        }
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(table.cast(schema), path)
+            write_frame(asked.with_columns(column).drop_nulls(), folder / name / "0.parquet")

@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pulse_interop.exports.ids import integer_ids
-from pulse_interop.schemas.cut import known_at
+from pulse_interop.exports.frames import integer_ids, write_frame
+from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.tasks.cohorts import CUT_COLUMNS, YAIB_STATIC, yaib_hourly_variables
 from pulse_interop.tasks.encoded import numbered, only_variables
@@ -61,8 +61,8 @@ def write_yaib(
         waiting = stays.select("row", "stay_id")
         for shard in dataset.shards([*CUT_COLUMNS, "event", "value"], encoded=True):
             shard = only_variables(shard, [*yaib_hourly_variables(), *YAIB_STATIC])
-            known = known_at(numbered(shard, dataset.stay_table), until, draw_times=like_yaib)
-            events = pl.DataFrame(known.select(["stay_id", "event", "offset", "value"]))
+            known = shard.filter(is_known(shard, until, draw_times=like_yaib))
+            events = pl.DataFrame(numbered(known, dataset.stay_table))
             measures.append(events.filter(pl.col("event").is_in(YAIB_STATIC)))
             done = pl.col("row") <= (events["stay_id"].max() if len(events) else -1)
             _write_grid(writer, waiting.filter(done), hourly(events, like_yaib=like_yaib), hours)
@@ -70,9 +70,9 @@ def write_yaib(
         _write_grid(writer, waiting, None, hours)
 
     static = stays.with_columns(_first_values(measures, name, stays["row"]) for name in YAIB_STATIC)
-    static.select("stay_id", "age", "sex", *YAIB_STATIC).write_parquet(folder / "sta.parquet")
-    stays.select("stay_id", "label").write_parquet(folder / "outc.parquet")
-    stays.select("stay_id", "source_stay_id", "patient_id").write_parquet(folder / "ids.parquet")
+    write_frame(static.select("stay_id", "age", "sex", *YAIB_STATIC), folder / "sta.parquet")
+    write_frame(stays.select("stay_id", "label"), folder / "outc.parquet")
+    write_frame(stays.select("stay_id", "source_stay_id", "patient_id"), folder / "ids.parquet")
 
 
 def _narrowed(ids: pl.Series) -> pl.Series:

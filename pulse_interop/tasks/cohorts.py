@@ -10,23 +10,20 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow.compute as pc
 
-from pulse_interop.schemas.cut import known_at
+from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.encoded import numbered, only_variables
-from pulse_interop.tasks.times import HOUR, record_ends, seconds
+from pulse_interop.tasks.times import HOUR, MAX_HOURS, record_ends, seconds
 
 Mask: TypeAlias = npt.NDArray[np.bool_]
 
 # YAIB looks no further than this.
 YAIB_HOURS: Final = 168
 YAIB_STATIC: Final = ("height", "weight")
-# What `known_at` reads.
-CUT_COLUMNS: Final = (
-    *("stay_id", "offset", "known_offset", "superseded_offset"),
-    *("end_offset", "amount", "amount_unit"),
-)
+# What `is_known` reads, and whose events they are.
+CUT_COLUMNS: Final = ("stay_id", "offset", "known_offset", "superseded_offset")
 
 
 @dataclass(frozen=True)
@@ -89,17 +86,17 @@ def as_cohort(cohort: Cohort | Mapping[str, Any] | str | None) -> Cohort:
 
 def _limit(rule: str, written: Any) -> float:
     try:
-        if 0 <= float(written) < math.inf:
+        if 0 <= float(written) <= MAX_HOURS:
             return float(written)
     except (TypeError, ValueError):
         pass
-    raise InputError(f"The cohort's {rule} must be a number, 0 or more, not {written!r}.")
+    raise InputError(f"The cohort's {rule} must be from 0 to {MAX_HOURS:,}, not {written!r}.")
 
 
 def select(dataset: Dataset, cohort: Cohort, hours: float) -> Selection:
     """Apply the rules in turn, for a prediction `hours` after admission."""
-    if not 0 < hours < math.inf:
-        raise InputError(f"The prediction must come after admission, not at hour {hours:g}.")
+    if not 0 < hours <= MAX_HOURS:
+        raise InputError(f"--hours must be over 0 and at most {MAX_HOURS:,}, not {hours:g}.")
     reasons = np.full(dataset.stay_table.num_rows, None, dtype=object)
     rules = dict(_rules(dataset, cohort, hours))
     for rule, broken in reversed(rules.items()):
@@ -154,8 +151,9 @@ def _rules(dataset: Dataset, cohort: Cohort, hours: float) -> Iterator[tuple[str
 def _known_events(dataset: Dataset, hours: float) -> npt.NDArray[np.int64]:
     counts = np.zeros(dataset.stay_table.num_rows, dtype=np.int64)
     for shard in dataset.shards(CUT_COLUMNS, encoded=True):
-        known = known_at(numbered(shard, dataset.stay_table), hours)
-        counts += np.bincount(known["stay_id"].to_numpy(), minlength=len(counts))
+        known = shard.select(["stay_id"]).filter(is_known(shard, hours))
+        rows = numbered(known, dataset.stay_table)["stay_id"].to_numpy()
+        counts += np.bincount(rows, minlength=len(counts))
     return counts
 
 
@@ -164,7 +162,9 @@ def _charted_hours(dataset: Dataset) -> Mask:
     charted = np.zeros((dataset.stay_table.num_rows, YAIB_HOURS + 1), dtype=bool)
     for shard in dataset.shards([*CUT_COLUMNS, "event"], encoded=True):
         shard = only_variables(shard, yaib_hourly_variables())
-        week = known_at(numbered(shard, dataset.stay_table), YAIB_HOURS, draw_times=True)
+        week = numbered(
+            shard.filter(is_known(shard, YAIB_HOURS, draw_times=True)), dataset.stay_table
+        )
         hour = np.trunc(seconds(week["offset"]) / HOUR).astype(int)
         charted[week["stay_id"].to_numpy()[hour >= 0], hour[hour >= 0]] = True
     return charted

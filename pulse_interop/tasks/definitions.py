@@ -6,12 +6,16 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from pulse_interop.schemas.labels import Target
+from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.label_files import MAX_CLASSES, TASK_NAME
 from pulse_interop.tasks.phenotypes import phenotype_names
+from pulse_interop.tasks.times import MAX_HOURS
 
 Name: TypeAlias = Annotated[str, Field(pattern=f"^{TASK_NAME}$")]
-Window: TypeAlias = Annotated[float, Field(gt=0, description="Hours, from the end of the gap")]
-Days: TypeAlias = Annotated[float, Field(gt=0)]
+Window: TypeAlias = Annotated[
+    float, Field(gt=0, le=MAX_HOURS, description="Hours, from the end of the gap")
+]
+Days: TypeAlias = Annotated[float, Field(gt=0, le=MAX_HOURS / 24)]
 
 
 class _Strict(BaseModel):
@@ -22,17 +26,20 @@ class Condition(_Strict):
     """Something that happens in the window. Give one of `variable`, `any` and `all`."""
 
     variable: str | None = Field(
-        None, description="A variable, derived variable, group, or unmapped system/code"
+        default=None, description="A variable, derived variable, group, or unmapped system/code"
     )
     above: float | None = None
     at_least: float | None = None
     below: float | None = None
     at_most: float | None = None
     none_in_previous: float | None = Field(
-        None, gt=0, description="Count only a new start: one after more than these hours without"
+        default=None,
+        gt=0,
+        le=MAX_HOURS,
+        description="Count only a new start: one after more than these hours without",
     )
-    any: list["Condition"] | None = Field(None, min_length=1)
-    all: list["Condition"] | None = Field(None, min_length=1)
+    any: list["Condition"] | None = Field(default=None, min_length=1)
+    all: list["Condition"] | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -40,6 +47,12 @@ class Condition(_Strict):
             raise ValueError("give a variable, or else only `any` or only `all`")
         if self.variable is not None and (self.any or self.all):
             raise ValueError("put this variable inside the list of `any` or `all`")
+        bounds = self.model_fields_set & {"above", "at_least", "below", "at_most"}
+        known = variables().get(
+            "mech_vent" if self.variable == "invasive_vent" else str(self.variable)
+        )
+        if bounds and known and known.unit is None:
+            raise ValueError(f"{self.variable} has no value to compare, so give the variable alone")
         for low in (self.above, self.at_least):
             for high in (self.below, self.at_most):
                 closed = self.above is None and self.below is None
@@ -67,18 +80,23 @@ class Events(_Task):
 
     type: Literal["events"] = "events"
     window: Window
-    gap: float | None = Field(None, ge=0, description="Hours after the prediction; --gap if unset")
-    when: Condition | None = Field(None, description="The label is 1 if this holds, else 0")
+    gap: float | None = Field(
+        default=None, ge=0, le=MAX_HOURS, description="Hours after the prediction; --gap if unset"
+    )
+    when: Condition | None = Field(default=None, description="The label is 1 if this holds, else 0")
     grades: list[Condition] | None = Field(
-        None,
+        default=None,
         min_length=1,
         max_length=MAX_CLASSES - 1,
         description="The class is the last of these that holds, counting from 1, else 0",
     )
     needs: list[str] | None = Field(
-        None, description="Null at a site that never records one of these; by default, all it names"
+        default=None,
+        description="Null at a site that never records one of these; by default, all it names",
     )
-    measured: list[str] = Field([], description="Null unless each of these is in the window")
+    measured: list[str] = Field(
+        default=[], description="Null unless each of these is in the window"
+    )
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
@@ -174,6 +192,6 @@ class TaskFile(_Strict):
     """A TOML file of prediction tasks, for `--tasks`."""
 
     groups: dict[Name, Annotated[list[str], Field(min_length=1)]] = Field(
-        {}, description="Names for sets of variables, any of which counts"
+        default={}, description="Names for sets of variables, any of which counts"
     )
     tasks: dict[Name, Task] = Field(min_length=1)

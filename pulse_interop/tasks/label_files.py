@@ -39,7 +39,7 @@ def read_labels(labels: Any, stay_table: pa.Table | None = None) -> pa.Table:
 
 def at_hour(labels: pa.Table, hours: float) -> pa.Table:
     """Record the hour of prediction in a label table."""
-    return labels.replace_schema_metadata({"hours": f"{hours}"})
+    return labels.replace_schema_metadata({"hours": str(float(hours))})
 
 
 def label_hours(labels: pa.Table) -> float:

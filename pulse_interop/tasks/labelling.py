@@ -1,6 +1,5 @@
 """From a dataset to its label table."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from pulse_interop.tasks.definitions import Events
 from pulse_interop.tasks.label_files import DEFAULT_GAP, DEFAULT_HOURS, at_hour, requested_tasks
 from pulse_interop.tasks.outcomes import UnavailableError, label_stays
 from pulse_interop.tasks.task_files import choose
+from pulse_interop.tasks.times import MAX_HOURS
 from pulse_interop.tasks.windows import Windows
 
 
@@ -37,8 +37,8 @@ def label(
     hospital_los: bool = False,
 ) -> Labels:
     """Label the cohort for a prediction `hours` after admission, with windows `gap` hours later."""
-    if not 0 <= gap < math.inf:
-        raise InputError(f"The gap must be 0 hours or more, not {gap:g}.")
+    if not 0 <= gap <= MAX_HOURS:
+        raise InputError(f"The gap must be 0 to {MAX_HOURS:,} hours, not {gap:g}.")
     chosen = choose(requested_tasks(tasks))
     selection = select(dataset, as_cohort(cohort), hours)
     kept = selection.kept

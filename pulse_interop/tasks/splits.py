@@ -106,7 +106,7 @@ def _draw(ids: pa.Array, salt: str) -> npt.NDArray[np.float64]:
     digests = b"".join(
         hashlib.blake2b(f"{salt}:{one}".encode(), digest_size=4).digest() for one in ids.to_pylist()
     )
-    return np.frombuffer(digests, ">u4") / 2**32
+    return np.asarray(np.frombuffer(digests, ">u4") / 2**32)
 
 
 def _patients(stay_table: pa.Table) -> pa.Array:

@@ -33,6 +33,8 @@ def read_by_stay(
             raise InputError(
                 f"{name} needs one column named {column}. It has: {', '.join(table.column_names)}."
             )
+    if table.num_rows == 0:
+        raise InputError(f"{name} lists no stays.")
     fields = [field.with_name(new) for field, new in zip(table.schema, lowered, strict=True)]
     table = pa.table(table.columns, pa.schema(fields, table.schema.metadata))
 

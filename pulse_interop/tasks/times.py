@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 HOUR: Final = 3600
 DAY: Final = 24 * HOUR
+# The longest window, gap or wait for a prediction: ten years.
+MAX_HOURS: Final = 87_600
 
 
 def seconds(days: pa.ChunkedArray) -> npt.NDArray[np.float64]:

@@ -69,7 +69,8 @@ class Windows:
         if not recorded.any():
             if drugs and "input" not in self.dataset.manifest.kinds:
                 raise UnavailableError("the source records no drugs or blood as given")
-            raise UnavailableError(f"the dataset has no record of {variable}")
+            given = " being given (an order does not count)" if drugs else ""
+            raise UnavailableError(f"the dataset has no record of {variable}{given}")
         if any(is_rate(drug.unit) for drug in drugs):
             # A small hospital that records other infusions may never have needed these.
             recorded |= self._findings.infused
@@ -91,7 +92,8 @@ class Windows:
 
     @cached_property
     def _findings(self) -> Findings:
-        names, questions = set(), set()
+        names: set[str] = set()
+        questions: set[Question] = set()
         for task in self.tasks.values():
             names.update(name for variable in task.variables for name in self._sources(variable))
             for condition in (

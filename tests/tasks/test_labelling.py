@@ -1,0 +1,95 @@
+"""The same patients get the same labels, whichever source they come through."""
+
+import gzip
+import json
+
+import pandas as pd
+import pyarrow.compute as pc
+import pytest
+
+import pulse_interop as pi
+from pulse_interop.tasks.phenotypes import phenotype_of
+
+
+def labels_by(dataset, ids=None):
+    labels = pi.labels(dataset).set_index("stay_id")
+    labels["phenotype"] = labels["phenotype"].map(frozenset)
+    return labels if ids is None else labels[labels.index.isin(ids)].rename(ids)
+
+
+def differences(ours, theirs):
+    """Return, by task, the stays that have a label in both tables, but not the same one."""
+    pairs = {task: pd.concat([ours[task], theirs[task]], axis=1).dropna() for task in theirs}
+    found = {
+        task: set(both.index[both.iloc[:, 0] != both.iloc[:, 1]]) for task, both in pairs.items()
+    }
+    return {task: stays for task, stays in found.items() if stays}
+
+
+@pytest.fixture(scope="module")
+def mimic(demo):
+    labels = labels_by(demo("mimic-iv"))
+    assert labels.shape == (117, 18)
+    return labels
+
+
+@pytest.fixture(scope="module")
+def discharged_before_death(demo, mimic):
+    """OMOP and FHIR have the day of death, so they place it at the hospital discharge."""
+    stays = demo("mimic-iv").stays().set_index("stay_id").loc[mimic.index]
+    return set(stays.query("hospital_discharge_offset <= 3.5 < death_offset <= los").index)
+
+
+def test_the_fhir_demo_has_mimics_labels(demo, open_data, mimic, discharged_before_death):
+    with gzip.open(open_data / "mimic-iv-fhir-demo/ndjson/MimicEncounterICU.ndjson.gz") as lines:
+        ids = {stay["id"]: stay["identifier"][0]["value"] for stay in map(json.loads, lines)}
+    fhir = labels_by(demo("fhir"), ids)
+    assert set(fhir.index) == set(mimic.index)
+    assert set(mimic) - set(fhir) == {"mortality_30d", "readmission_30d"}
+
+    found = differences(mimic, fhir)
+    assert found.pop("mortality_48h") == discharged_before_death
+    # Only MIMIC's own tables pair a bladder irrigation with its outflow, to count the urine in it.
+    [irrigated] = found.pop("sofa_renal")
+    assert demo("mimic-iv").events(irrigated, "urine")["code"].str.contains("227488").any()
+    assert not found
+
+    charted = {ids[stay] for stay in demo("fhir").events(variables="map")["stay_id"]}
+    assert set(fhir["sofa_cns"].dropna().index) == set(mimic["sofa_cns"].dropna().index) & charted
+
+
+def test_the_omop_demo_has_mimics_labels(demo, mimic, discharged_before_death):
+    ours, theirs = demo("mimic-iv"), demo("omop")
+    same = theirs.stays().merge(ours.stays(), on=["admitted_at", "los"])
+    ids = dict(zip(same["stay_id_x"], same["stay_id_y"], strict=True))
+    omop = labels_by(theirs, ids)
+    assert omop.shape == (115, 12)
+
+    found = differences(mimic, omop)
+    assert found.pop("mortality_48h") == discharged_before_death
+
+    # CDM 5.3 has no end for a procedure, so ventilation is known only near its marks.
+    assert theirs.events(variables="mech_vent")["end_offset"].isna().all()
+    for task in ("ventilation_12h", "sofa_respiratory"):
+        stays = found.pop(task)
+        throughout = ours.events(stays, "mech_vent").query("offset < 1.5 and end_offset > 2.5")
+        assert set(throughout["stay_id"]) == stays
+        assert len(stays) <= 2
+
+    # The export has no urine for these stays, whose class 3 rests on it.
+    oliguric = found.pop("sofa_renal")
+    assert theirs.events([key for key in ids if ids[key] in oliguric], "urine").empty
+    assert set(mimic.loc[list(oliguric), "sofa_renal"]) == {3}
+
+    # It also lacks codes of status (V, Z) and of abnormal findings (790, R74).
+    for stay in found.pop("phenotype"):
+        codes = ours.diagnosis_table.filter(pc.field("stay_id") == stay).to_pandas()
+        absent = codes[codes["code"].str.match("V|Z|790|R74")]
+        lost = set(map(phenotype_of, absent["system"], absent["code"]))
+        assert mimic.loc[stay, "phenotype"] ^ omop.loc[stay, "phenotype"] <= lost
+    assert not found
+
+
+def test_eicu_knows_nothing_after_discharge(demo):
+    with pytest.raises(pi.InputError, match="mortality_30d, since no follow-up after discharge"):
+        pi.labels(demo("eicu"), "mortality_30d")
