@@ -1,0 +1,56 @@
+"""What each entry point loads, and how the command line fails."""
+
+import subprocess
+import sys
+
+import pytest
+
+HEAVY = {
+    "torch",
+    "transformers",
+    "polars",
+    "pandas",
+    "pyarrow",
+    "numpy",
+    "pint",
+    "pydantic",
+    "rich",
+}
+
+
+def loaded_by(program):
+    listing = "import sys; print(*{name.split('.')[0] for name in sys.modules})"
+    printed = subprocess.check_output([sys.executable, "-c", f"{program}\n{listing}"], text=True)
+    return set(printed.splitlines()[-1].split())
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "pulse_interop", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_importing_the_package_and_asking_for_help_load_nothing_heavy():
+    program = "from pulse_interop.cli import app; app(['--help'], standalone_mode=False)"
+    assert not loaded_by(program) & HEAVY
+
+
+def test_conversion_never_loads_torch(open_data):
+    program = (
+        f"import pulse_interop as pi; pi.convert('omop', '{open_data}/mimic-iv-omop-demo/csv')"
+    )
+    assert "torch" not in loaded_by(program)
+
+
+@pytest.mark.parametrize("source", ["eicu", "fhir", "hirid", "omop", "p12", "table", "mimic"])
+def test_a_wrong_source_gives_one_message_and_no_output(source, open_data, tmp_path):
+    ran = run("convert", "--source", source, open_data / "mimic-iv-demo", "--out", tmp_path / "out")
+    assert ran.returncode == 1
+    assert ran.stderr.startswith("Error: ")
+    assert "Traceback" not in ran.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_url_given_without_its_source_is_not_repeated(tmp_path):
+    ran = run("labels", "postgresql://me:hunter2@127.0.0.1/cdm", "--out", tmp_path / "labels.csv")
+    assert "--source" in ran.stderr
+    assert "hunter2" not in ran.stdout + ran.stderr

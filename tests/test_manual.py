@@ -1,0 +1,89 @@
+"""What a newcomer meets: the wheel, the demo, and the manual's examples and reference."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import typer
+
+import pulse_interop as pi
+from pulse_interop.adapters.registry import sources
+from pulse_interop.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("model/*.md")]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def page_name(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.fixture(scope="module")
+def demo_run(tmp_path_factory):
+    """The demo, run outside the checkout from a wheel that was built and installed for it."""
+    folder = tmp_path_factory.mktemp("newcomer")
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", "site", ROOT]
+    subprocess.run([sys.executable, "-m", "pip", *install], cwd=folder, check=True)
+    environment = os.environ | {"PYTHONPATH": str(folder / "site")}
+
+    def run(*command):
+        return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+
+    loaded = run(sys.executable, "-c", "import pulse_interop; print(pulse_interop.__file__)")
+    assert Path(loaded).is_relative_to(folder / "site")
+    return folder / "pulse-demo", run(folder / "site/bin/pulse-interop", "demo")
+
+
+def test_the_demo_prints_its_commands_and_ends_with_useful_risks(demo_run):
+    folder, printed = demo_run
+    commands = re.findall(r"^\$ pulse-interop (\w+)", printed, re.M)
+    assert commands == ["convert", "inspect", "finetune", "evaluate", "predict"]
+    assert "SYNTHETIC" in printed
+    dataset = pi.open_dataset(folder / "dataset")
+    assert dataset.manifest.synthetic
+    risks = pd.read_csv(folder / "risks.csv", dtype={"stay_id": str}).merge(dataset.stays())
+    by_outcome = risks.groupby("died_in_hospital")["mortality_hospital"].mean()
+    assert by_outcome[True] > 2 * by_outcome[False]
+    assert "auroc" in json.dumps(json.loads((folder / "evaluation/metrics.json").read_text()))
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=page_name)
+def test_a_pages_examples_run(page, demo_run, tmp_path, monkeypatch):
+    shutil.copytree(demo_run[0], tmp_path / "pulse-demo")
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for example in examples(page):
+        exec(compile(example, page_name(page), "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
+def test_a_pages_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_command_flag_call_and_option_is_documented():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    commands = typer.main.get_command(app).commands
+    flags = {
+        flag
+        for command in commands.values()
+        for parameter in command.params
+        for flag in parameter.opts
+        if flag.startswith("--")
+    }
+    assert {name for name in (*commands, *flags, *pi.__all__) if name not in reference} == set()
+
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    options = {key for kind in sources().adapters.values() for key in kind.options_type.by_key()}
+    assert {key for key in options if key not in manual} == set()
