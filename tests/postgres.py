@@ -21,7 +21,7 @@ PASSWORD = "tr0ub4dor-and-3"
 
 # By how a column's name ends, as the OMOP and MIMIC-IV build scripts have them. Others are text.
 TYPES = {
-    r"(vocabulary|domain|class|relationship|unique_device|provider|emar|poe)_id": "text",
+    r"(vocabulary|domain|class|relationship|unique_device|specimen_source|provider|emar|poe)_id": "text",
     r"_id|itemid|orderid|_of_birth|anchor_age|anchor_year|_flag|icd_version": "bigint",
     r"(date|in|out|chart|store|start|end|admit|disch|death)time": "timestamp",
     r"_date|^dod": "date",
@@ -71,7 +71,7 @@ def _type(column):
     return sql.SQL(" " + next(fitting, "text"))
 
 
-def _programs():
+def server_programs():
     on_path = shutil.which("initdb")
     found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [on_path])]
     return Path(found[0]).parent if found else None
@@ -110,7 +110,7 @@ def running_server(programs):
 
 @pytest.fixture(scope="session")
 def postgres(unavailable):
-    programs = _programs()
+    programs = server_programs()
     if programs is None:
         unavailable("install PostgreSQL's server (apt install postgresql)")
     with running_server(programs) as server:

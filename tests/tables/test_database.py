@@ -221,6 +221,12 @@ def test_a_failed_login_says_why_and_never_shows_the_password(postgres, url, mes
     assert caught.value.__context__ is None
 
 
+def test_a_table_missing_from_the_default_schema_points_to_the_others(postgres, schema):
+    with closing(open_tables(postgres.url)) as tables, pytest.raises(InputError) as caught:
+        tables.columns("person")
+    assert "add --set schema=NAME" in str(caught.value)
+
+
 def test_an_unknown_schema_is_named_beside_those_there(postgres, schema):
     with pytest.raises(InputError, match=f'has no schema "nowhere". It has: .*{schema.name}'):
         open_tables(postgres.url, schema="nowhere")

@@ -41,7 +41,7 @@ class Omop(Adapter[OmopOptions]):
 
     name = "omop"
     options_type = OmopOptions
-    mappings = (vocabulary.MAPPING,)
+    mappings = (vocabulary.MAPPING, vocabulary.MAPPING.with_name("misfiled.csv"))
     kinds = KINDS
 
     def __init__(self, location: Any, options: OmopOptions) -> None:

@@ -52,6 +52,7 @@ def describe(
     source_value = " ".join((row.source_value or "").split())
     codes = [f"omop/{row.concept_id}"] if row.concept_id else []
     if source_value:
+        codes += [f"{code}/{source_value}" for code in codes]
         codes.append(f"omop-source/{source_value}")
     unit = _unit(row, vocabulary)
     kind = _kind(table, row, unit, administration_types)

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.adapters.columns import encoded, numbers, only, per_value, prefixed
+from pulse_interop.adapters.columns import among, encoded, numbers, only, per_value, prefixed
 from pulse_interop.adapters.combinations import combinations
 from pulse_interop.adapters.omop import cdm
 from pulse_interop.adapters.omop.items import Item, Written
@@ -104,6 +104,9 @@ class Records:
         records = {"patient_id": batch["person_id"], **items, **self._times(batch, items["kind"])}
         if self._layout.number == "value_as_number":
             records |= _results(batch)
+            # A ventilator's mode marks ventilation, but its number is no quantity.
+            marks = among(items["kind"], ["procedure"])
+            records["value"] = pc.if_else(marks, None, records["value"])
         elif self._layout.number:
             for name, unit in (("value", "unit"), ("amount", "amount_unit")):
                 records[name] = pc.if_else(items[unit].is_valid(), batch["quantity"], None)

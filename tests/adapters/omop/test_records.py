@@ -1,0 +1,182 @@
+import pytest
+
+import pulse_interop as pi
+from pulse_interop.schemas.cut import known_at
+
+LAB = {"measurement_type_concept_id": 32856}
+TIMELESS = {"measurement_datetime": None, "measurement_date": "2150-03-04"}
+
+
+def seen(dataset, hours=1000, columns=("event", "value")):
+    """What a model is given, apart from the ordinary heart rate."""
+    [events] = dataset.shards()
+    rows = [row for row in known_at(events, hours).to_pylist() if row["event"] != "hr"]
+    return [tuple(row[column] for column in columns) for row in rows]
+
+
+def result(concept, value, unit=None, **more):
+    row = {"measurement_concept_id": concept, "value_as_number": value, "unit_source_value": unit}
+    return row | more
+
+
+def test_a_prescription_is_an_order_with_no_rate_and_no_vasopressor_label(convert):
+    bag = {"drug_type_concept_id": 32838, "quantity": 1, "dose_unit_source_value": "BAG"}
+    dataset = convert(drug_exposure=[bag], measurement=[{}] * 10)
+    columns = ("event", "kind", "value", "amount")
+    assert seen(dataset, columns=columns) == [("omop/1321341", "order", None, None)]
+    assert "vasopressor_12h" in pi.labels(dataset).attrs["unavailable"]
+
+
+def test_a_site_can_say_which_drug_types_are_administrations(convert):
+    rows = {"drug_exposure": [{"drug_type_concept_id": 32817}]}
+    assert seen(convert(**rows), columns=["kind"]) == [("order",)]
+    assert seen(convert({"administration_types": "32817"}, **rows)) == [("norepi_rate", None)]
+
+
+def test_how_a_running_infusion_ends_gives_no_rate_and_stays_hidden(convert):
+    dataset = convert(drug_exposure=[{"quantity": 16, "dose_unit_source_value": "mg"}])
+    columns = ("event", "value", "amount", "end_offset")
+    assert seen(dataset, 24, columns) == [("norepi_rate", None, None, None)]
+    assert seen(dataset, 70, columns) == [("norepi_rate", None, 16, 2.75)]
+
+
+def test_a_quantity_with_a_rates_unit_is_the_rate(convert):
+    dataset = convert(
+        drug_exposure=[{"quantity": 8, "dose_unit_source_value": "mcg/min"}],
+        measurement=[result(3025315, 50, "kg")],
+    )
+    assert seen(dataset) == [("weight", 50), ("norepi_rate", 0.16)]
+
+
+@pytest.mark.parametrize(
+    ("route", "event"),
+    [
+        ({"route_concept_id": 4171047}, "phn_rate"),
+        ({"route_source_value": "IV DRIP"}, "phn_rate"),
+        ({"route_concept_id": 4262914}, "omop/555"),
+        ({}, "omop/555"),
+    ],
+)
+def test_a_product_maps_through_its_ingredient_if_it_went_into_a_vein(convert, route, event):
+    dataset = convert(
+        drug_exposure=[{"drug_concept_id": 555, **route}],
+        concept_ancestor=[{"ancestor_concept_id": 1135766, "descendant_concept_id": 555}],
+    )
+    assert seen(dataset, columns=("event", "code")) == [(event, "omop/555")]
+
+
+@pytest.mark.parametrize("time", [None, "2150-03-04 00:00:00"])
+def test_a_procedure_with_only_a_date_is_not_known_until_that_day_ends(convert, time):
+    dataset = convert(procedure_occurrence=[{"procedure_datetime": time, "quantity": 5950}])
+    assert seen(dataset, 33.9) == []
+    assert seen(dataset, 34, ("event", "text", "value")) == [("mech_vent", "invasive", None)]
+
+
+@pytest.mark.parametrize(
+    ("row", "hour", "known"),
+    [
+        ({"measurement_datetime": "2150-03-04 00:00"}, 10, 10),
+        (TIMELESS, 10, 34),
+        ({**TIMELESS, "measurement_time": "8:30"}, 18.5, 18.5),
+        ({**TIMELESS, "measurement_time": "00:00:00"}, 10, 10),
+        ({**LAB, "measurement_datetime": "2150-03-04 00:00"}, 10, 35),
+        ({**LAB, "measurement_concept_id": 0, "measurement_source_value": "X"}, 1, 2),
+        (result(555, 1, "ng/mL"), 1, 2),
+        (result(555, 1, "cmH2O"), 1, 1),
+        (result(3019977, 7.4), 1, 2),
+    ],
+)
+def test_when_a_measurement_happened_and_when_it_was_known(convert, row, hour, known):
+    [event] = convert({"lab_delay": 60}, measurement=[row]).events().itertuples()
+    assert (event.offset * 24, event.known_offset * 24) == pytest.approx((hour, known))
+
+
+def test_a_unit_comes_from_its_concept_then_its_source_value_and_is_never_guessed(convert):
+    dataset = convert(
+        measurement=[
+            result(3020891, 37.5, "F", unit_concept_id=586323),
+            result(3020891, 212 / 2, "deg F", unit_concept_id=0),
+            result(3025315, 170),
+            result(3019550, 140, unit_concept_id=555),
+        ]
+    )
+    assert seen(dataset) == [("temp", 37.5), ("temp", pytest.approx(41.1111, abs=1e-4))]
+    assert dataset.manifest.counts["rows_dropped"] == 2
+
+
+def test_concept_0_goes_by_its_source_value_and_a_mapping_can_match_any_source_value(
+    convert, tmp_path
+):
+    rows = [
+        result(0, 3, measurement_source_value="0389"),
+        result(3025315, 110, measurement_source_value="Weight, lbs"),
+    ]
+    assert seen(convert(measurement=rows)) == [("omop-source/0389", 3)]
+    mapping = tmp_path / "site.csv"
+    mapping.write_text(
+        'code,variable,unit\nomop-source/0389,egcs,\n"omop-source/weight, lbs",weight,lb\n'
+    )
+    mapped = convert({"mapping": mapping}, measurement=rows)
+    assert seen(mapped) == [("egcs", 3), ("weight", pytest.approx(49.895, abs=1e-3))]
+
+
+def test_a_result_with_no_number_keeps_its_words_or_its_concept(convert):
+    rows = [
+        result(3019800, None, "ng/mL", value_source_value="<0.01"),
+        result(551, None, value_source_value="Sinus", value_as_concept_id=45877096),
+        result(552, None, value_as_concept_id=45877096),
+        result(553, 2, value_source_value="2", value_as_concept_id=0),
+    ]
+    assert seen(convert(measurement=rows), columns=("value", "text")) == [
+        (None, "Sinus"),
+        (None, "omop/45877096"),
+        (2, None),
+        (0.01, "<0.01"),
+    ]
+
+
+def test_what_is_coded_for_the_bill_is_a_label_and_never_an_input(convert):
+    dataset = convert(
+        condition_occurrence=[{"condition_source_value": "A41.9"}],
+        procedure_occurrence=[{"procedure_type_concept_id": 32821}],
+        observation=[
+            {"observation_type_concept_id": 32821, "observation_source_value": "Z95.1"},
+            {"observation_concept_id": 4296248, "value_as_string": "SEPSIS W MV >96 HOURS"},
+        ],
+    )
+    assert seen(dataset) == []
+    assert dataset.diagnoses()["code"].tolist() == ["A419", "Z951"]
+    assert dataset.audit().groupby("reason")["rows"].sum()["coded after discharge"] == 3
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (["0389 ", "E8708"], [("icd9", "0389"), ("icd9", "E8708")]),
+        (["I10", "E870"], [("icd10", "E870"), ("icd10", "I10")]),
+        (["e87.0", "E870.8"], [("icd10", "E870"), ("icd9", "E8708")]),
+        (["E870", "225106", "Sinus rhythm"], []),
+    ],
+)
+def test_the_icd_version_follows_from_a_codes_form_or_its_neighbours(convert, written, expected):
+    rows = [{"condition_source_value": code, "visit_occurrence_id": None} for code in written]
+    found = convert(condition_occurrence=rows).diagnoses()
+    assert list(zip(found["system"], found["code"], strict=True)) == expected
+
+
+def test_a_vocabulary_as_athena_ships_it_gives_names_units_and_icd_codes(cdm, tmp_path):
+    (tmp_path / "CONCEPT.csv").write_text(
+        "concept_id\tconcept_name\tvocabulary_id\tconcept_code\n"
+        '551\t"Free" calcium, by 5" probe\tLOINC\t1-1\n'
+        '554\t"Unclosed\tLOINC\t1-2\n'
+        "552\tmillimole per liter\tUCUM\tmmol/L\n"
+        "553\tDehydration\tICD10CM\tE86.0\n"
+    )
+    folder = cdm(
+        measurement=[result(551, 1.1, unit_concept_id=552)],
+        condition_occurrence=[{"condition_source_value": "7", "condition_source_concept_id": 553}],
+    )
+    dataset = pi.convert("omop", folder, vocabulary=str(tmp_path))
+    assert seen(dataset, columns=("event", "unit", "kind")) == [("omop/551", "mmol/L", "lab")]
+    assert '"Free" calcium, by 5" probe' in set(dataset.audit()["label"])
+    assert dataset.diagnoses().values.tolist() == [["100", "icd10", "E860"]]
