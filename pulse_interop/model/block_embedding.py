@@ -27,7 +27,7 @@ def _knot_vectors(*shape: int, width: int) -> nn.Parameter:
     """Start each function as a straight line, so that near values begin with near embeddings."""
     line = torch.arange(KNOTS) / (KNOTS - 1) * 2 - 1
     slopes = torch.randn(*shape, 1, width) * line[:, None]
-    vectors = 0.1 * slopes + 0.01 * torch.randn(*shape, KNOTS, width)
+    vectors = 0.2 * slopes + 0.01 * torch.randn(*shape, KNOTS, width)
     return nn.Parameter(vectors.flatten(-3, -2))
 
 

@@ -38,7 +38,9 @@ class Time2Vec(nn.Module):
 
     def forward(self, days_N: Tensor) -> Tensor:
         angle_NF = torch.addcmul(self.phase, days_N[:, None], self.frequency)
-        embedded_ND: Tensor = self.projection(torch.cat([angle_NF[:, :1], angle_NF[:, 1:].sin()], 1))
+        embedded_ND: Tensor = self.projection(
+            torch.cat([angle_NF[:, :1], angle_NF[:, 1:].sin()], 1)
+        )
         return embedded_ND
 
 

@@ -71,5 +71,7 @@ class PulseModel(PreTrainedModel):  # type: ignore[no-untyped-call]
         model: Self = loaded[0]
         for fault in ("missing", "unexpected"):
             if names := sorted(loaded[1][f"{fault}_keys"]):
-                raise InputError(f"{folder} has {fault} weights ({names[0]}). Copy the model again.")
+                raise InputError(
+                    f"{folder} has {fault} weights ({names[0]}). Copy the model again."
+                )
         return model

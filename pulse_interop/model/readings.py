@@ -72,7 +72,9 @@ class Readings:
         thinned = self[firsts]
         elapsed = np.diff(thinned.hour, prepend=0)
         series, _ = thinned.runs()
-        elapsed[series] = thinned.hour[series] - (0 if since is None else since[thinned.stay[series]])
+        elapsed[series] = thinned.hour[series] - (
+            0 if since is None else since[thinned.stay[series]]
+        )
         flows = np.add.reduceat(np.nan_to_num(self.value), firsts) / np.maximum(elapsed, 1)
         medians = self.medians(firsts, lengths)
         volumes = np.array([(v.kind, v.unit) == ("output", "mL") for v in vocabulary.variables])

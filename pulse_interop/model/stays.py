@@ -84,7 +84,9 @@ class EncodedStays:
     def gathered(self) -> pa.Table:
         """Copy out these stays' events, with `stay_id` counting them from 0."""
         spans = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
-        events = pa.concat_tables([self.events.slice(0, 0), *(self.events.slice(*s) for s in spans)])
+        events = pa.concat_tables(
+            [self.events.slice(0, 0), *(self.events.slice(*s) for s in spans)]
+        )
         stay = np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
         return events.combine_chunks().set_column(0, "stay_id", [stay])
 

@@ -83,7 +83,9 @@ class Vocabulary:
 
         known = {variable.name: variable for variable in self.variables}
         # The dictionary's variables come first, since the first variables get summary tokens.
-        for name, kind, unit in sorted(common(*groups[0]), key=lambda it: it[0] not in dictionary()):
+        for name, kind, unit in sorted(
+            common(*groups[0]), key=lambda it: it[0] not in dictionary()
+        ):
             if is_wanted(name, settings):
                 known.setdefault(name, _described(name, kind, unit))
         return replace(
@@ -110,7 +112,9 @@ def is_wanted(name: str, settings: TokenSettings) -> bool:
     )
 
 
-def places(column: pa.ChunkedArray, names: Sequence[str | None] | pa.Array) -> npt.NDArray[np.int32]:
+def places(
+    column: pa.ChunkedArray, names: Sequence[str | None] | pa.Array
+) -> npt.NDArray[np.int32]:
     """Return where each row of a dictionary-encoded column is in `names`, or -1."""
     encoded = column.combine_chunks()
     found = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).take(encoded.indices)

@@ -1,0 +1,56 @@
+"""The processes of one run: a single one, or those that torchrun or accelerate started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import broadcast_object_list
+from torch import Tensor
+
+from pulse_interop.model.trained import choose_device
+
+
+class Processes:
+    def __init__(self, device: str) -> None:
+        self.device = choose_device(device)
+        self.rank, self.count, self.first_on_host = 0, 1, True
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            state = PartialState(cpu=self.device.type == "cpu")
+            self.rank, self.count = state.process_index, state.num_processes
+            self.first_on_host = state.is_local_main_process
+            self.device = self.device if self.device.type == "cpu" else state.device
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def share(self) -> slice:
+        return slice(self.rank, None, self.count)
+
+    def add_up(self, tensor: Tensor) -> Tensor:
+        """Replace the tensor with its sum over the processes."""
+        if self.count > 1:
+            torch.distributed.all_reduce(tensor)
+        return tensor
+
+    def totals(self, numbers: list[float]) -> list[float]:
+        if self.count == 1:
+            return numbers
+        return self.add_up(torch.tensor(numbers, dtype=torch.float64, device=self.device)).tolist()
+
+    def from_main(self, value: Any) -> Any:
+        return broadcast_object_list([value])[0] if self.count > 1 else value
+
+    def wait(self) -> None:
+        self.totals([0])
+
+    @contextmanager
+    def one_on_each_host_first(self) -> Iterator[None]:
+        if not self.first_on_host:
+            self.wait()
+        yield
+        if self.first_on_host:
+            self.wait()
