@@ -43,8 +43,8 @@ class Tables(ABC):
     def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
         """Return text that changes when `tables` (or any) do, or None if that cannot be told."""
 
-    def narrowed(self, column: str, values: Collection[int]) -> "Tables":
-        """Return a view that may skip the rows whose integer `column` is not among `values`.
+    def narrowed(self, column: str, values: Collection[int] | Collection[str]) -> "Tables":
+        """Return a view that may skip the rows whose `column` is not among `values`.
 
         A database filters in its queries. Files do not, so the caller still filters.
         """

@@ -73,6 +73,11 @@ def numbers_in(column: pa.Array | pa.ChunkedArray, spelling: Spelling, name: str
     return spelling.plain_numbers(text).cast(NUMBER).take(encoded.indices)
 
 
+def blanks_in(text: pa.Array) -> pa.Array:
+    """Mark the cells that stand for nothing where a number, time or flag is wanted."""
+    return pc.is_in(pc.utf8_lower(text), pa.array(_BLANKS))
+
+
 def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
@@ -200,7 +205,7 @@ def _respelled(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Ar
         via, problem = wanted, _whole_number_problem
     else:
         plain, via, problem = spelling.plain_numbers(distinct), wanted, spelling.number_problem
-    blank = pc.is_in(pc.utf8_lower(distinct), pa.array(_BLANKS))
+    blank = blanks_in(distinct)
     # What could not be respelled is made to fail, so that the first bad row is the one named.
     plain = pc.if_else(blank, None, pc.fill_null(plain.cast(TEXT), "?")).take(encoded.indices)
     return _cast(plain, via, lambda row: problem(text[row].as_py())).cast(wanted, safe=False)

@@ -13,6 +13,9 @@ _COMMA_NUMBER: Final = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
 _POINT_NUMBER: Final = r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)\.\d+([eE][+-]?\d+)?$"
 # With a comma or a point in it, this is a thousand and something, or one and a bit.
 _EITHER_NUMBER: Final = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_EITHER_COMMA_NUMBER: Final = _EITHER_NUMBER.replace("[.,]", ",")
+# Negative to an accountant, but not to everyone.
+_LEDGER_NUMBER: Final = r"^(\(\d[\d.,]*\)|\d[\d.,]*-)$"
 _SPACED_NUMBER: Final = r"^[+-]?\d{1,3}([ '’\x{a0}\x{202f}]\d{3})+([.,]\d+)?$"  # noqa: RUF001
 
 _MONTHS: Final = (
@@ -69,9 +72,9 @@ class Spelling:
             )
 
     def doubtful_numbers(self, text: pa.Array) -> pa.Array:
-        """Mark the likes of 1,234, unless the decimal mark is known."""
-        either = pc.and_(_matches(text, _EITHER_NUMBER), _matches(text, ","))
-        return pc.and_(either, self.decimal is None)
+        """Mark the likes of (3.5), and of 1,234 unless the decimal mark is known."""
+        doubtful = _LEDGER_NUMBER if self.decimal else rf"{_LEDGER_NUMBER}|{_EITHER_COMMA_NUMBER}"
+        return _matches(text, doubtful)
 
     def plain_numbers(self, text: pa.Array) -> pa.Array:
         """Rewrite as 1234.5. What is no number, or could be two, becomes null."""
@@ -123,6 +126,8 @@ class Spelling:
         """Say why a cell could not be read as a number."""
         if _matches(pa.array([value]), _EITHER_NUMBER)[0].as_py():
             return "has a comma that could mark decimals or thousands. Write 1.234 or 1234"
+        if _matches(pa.array([value]), _LEDGER_NUMBER)[0].as_py():
+            return "may or may not be negative. Write -3.5 or 3.5"
         return "is not a number"
 
 

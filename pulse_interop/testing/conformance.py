@@ -15,8 +15,6 @@ from pulse_interop.harmonize.in_memory import convert_in_memory
 from pulse_interop.harmonize.mapping import Mapping
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.events import KINDS
-from pulse_interop.schemas.stays import OUTCOMES
 
 _MISPLACED: Final = [
     REASONS[fate] for fate in (Fate.NO_STAY, Fate.NO_TIME, Fate.BEFORE_STAY, Fate.AFTER_STAY)
@@ -64,9 +62,6 @@ def _description(adapter: Adapter[Any]) -> Iterator[str]:
 
 
 def _declarations(adapter: Adapter[Any], dataset: Dataset) -> Iterator[str]:
-    for declared, known in ((adapter.outcomes, OUTCOMES), (adapter.kinds, KINDS)):
-        for name in sorted(set(declared) - set(known)):
-            yield f'It declares "{name}", which is none of {", ".join(known)}.'
     stays = dataset.stay_table
     for name in sorted(set(adapter.outcomes) & set(stays.column_names)):
         # A sample may well have no death.

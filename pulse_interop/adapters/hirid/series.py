@@ -9,17 +9,25 @@ def with_previous(rows: pl.DataFrame, series: list[str]) -> pl.DataFrame:
     A record is `backfilled` if a later one was entered before it, and so has already been taken
     to cover its interval. A re-entered record keeps the place of its first version.
     """
-    time, moment = pl.col("time"), [*series, "time"]
-    firsts = (
-        rows.select(*moment, "value", known=pl.max_horizontal("time", "known_time"))
-        .sort("known", "time", "value")
-        .unique(moment, keep="first", maintain_order=True)
+    # Polars' windows are slow for many short series, so this works on sorted rows instead.
+    known = pl.max_horizontal("time", "known_time")
+    ordered = rows.sort(*series, "time", known, "value").with_columns(
+        series=_changes(series).cum_sum().cast(pl.Int64),
+        place=_changes([*series, "time"]).cum_sum(),
     )
-    places = firsts.filter(time == time.cum_max().over(series)).select(
-        *moment,
-        previous_time=time.shift().over(series),
-        previous_value=pl.col("value").shift().over(series),
+    entry = pl.col("series") * (rows.height + 1) + known.rank("dense")
+    in_order = ordered.filter(_changes(["place"])).filter(
+        entry.eq_missing(entry.cum_min(reverse=True))
+    )
+    places = in_order.select(
+        "place",
+        previous_time=pl.when(~_changes(["series"])).then(pl.col("time").shift()),
+        previous_value=pl.when(~_changes(["series"])).then(pl.col("value").shift()),
         backfilled=False,
     )
-    placed = rows.join(places, moment, how="left", nulls_equal=True)
-    return placed.with_columns(pl.col("backfilled").fill_null(time.is_not_null()))
+    placed = ordered.join(places, "place", how="left").drop("series", "place")
+    return placed.with_columns(pl.col("backfilled").fill_null(True))
+
+
+def _changes(columns: list[str]) -> pl.Expr:
+    return pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in columns)

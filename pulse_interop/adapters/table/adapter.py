@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Final
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pulse_interop.adapters.contract import RAW_DIAGNOSES, RAW_STAYS, Adapter
-from pulse_interop.adapters.table.events import EventTable, as_fields
+from pulse_interop.adapters.table.events import EventTable, are_dates, as_fields
 from pulse_interop.adapters.table.options import TableOptions
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
@@ -41,7 +40,7 @@ class Table(Adapter[TableOptions]):
         fields = self._stay_fields
         types = {column: RAW_STAYS.field(field).type for field, column in fields.items()}
         stays = as_fields(self._tables.read(self._stay_table, types), fields)
-        if "died_at" in fields and "death_date" not in fields and _are_dates(stays["died_at"]):
+        if "died_at" in fields and "death_date" not in fields and are_dates(stays["died_at"]):
             dates = stays["died_at"].cast(pa.date32())
             stays = stays.drop_columns("died_at").append_column("death_date", dates)
 
@@ -126,7 +125,3 @@ class Table(Adapter[TableOptions]):
                     f"The table {name} has times, so {self._stay_table} needs the time of ICU "
                     "admission. Name its column with --set admitted_at=COLUMN."
                 )
-
-
-def _are_dates(times: pa.ChunkedArray) -> bool:
-    return bool(pc.all(pc.equal(times, pc.floor_temporal(times, unit="day"))).as_py())

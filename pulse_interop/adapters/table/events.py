@@ -13,6 +13,7 @@ from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS
 from pulse_interop.adapters.table.options import OFFSETS_PER_DAY, TableOptions
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import CODE, NUMBER, TEXT, Spelling, Tables, numbers_in, typed_table
+from pulse_interop.tables.cells import blanks_in
 from pulse_interop.tables.header import loosely
 
 _OFFSETS: Final = ("offset", "known_offset", "end_offset", "superseded_offset")
@@ -26,6 +27,8 @@ _TYPES: Final = {
     "event": CODE,
 }
 _LONG_FIELDS: Final = [name for name in _TYPES if name not in ("synonyms", "record", "drop")]
+# This many midnights, and no other time, are dates.
+_NO_COINCIDENCE: Final = 10
 _HEADING: Final = re.compile(r"(?P<name>.*?)(?: *(?:\((?P<round>.*)\)|\[(?P<square>.*)\]))?", re.S)
 
 
@@ -34,6 +37,11 @@ def as_fields(rows: pa.Table, fields: Mapping[str, str]) -> pa.Table:
     named = pa.table({field: rows[column] for field, column in fields.items()})
     # Only now are they known to be ids, in which 123.0 is 123.
     return typed_table(named, dict(zip(fields, named.schema.types, strict=True)), "The input")
+
+
+def are_dates(times: pa.ChunkedArray) -> bool:
+    """Whether every time is a midnight."""
+    return bool(pc.all(pc.equal(times, pc.floor_temporal(times, unit="day")), min_count=0).as_py())
 
 
 class EventTable:
@@ -59,15 +67,24 @@ class EventTable:
         types = {column: _TYPES[field] for field, column in self.fields.items()}
         types |= dict.fromkeys(self._wide_columns, CODE)
         results = _Results()
+        dated = timed = 0
         for batch in self._tables.batches(self._name, types, part=part):
             rows = as_fields(batch, self.fields)
+            if "time" in self.fields and "known_time" not in self.fields:
+                dated += len(rows) - rows["time"].null_count
+                timed += not are_dates(rows["time"])
             shared = {field: self._in_days(field, rows[field]) for field in self.fields}
             if not self._wide_columns:
                 yield pa.table(self._long(shared, results))
             for column in self._wide_columns:
                 filled = pa.table({**shared, "value": batch[column]})
-                yield self._wide(filled.filter(batch[column].is_valid()), column, results)
+                yield self._wide(filled.filter(_is_filled(batch[column])), column, results)
         results.check(self._name)
+        if dated >= _NO_COINCIDENCE and not timed:
+            raise InputError(
+                f"The events in {self._name} have dates but no time of day, so a model would see "
+                "them before they happened. Give times, or a column known_time with each day's end."
+            )
 
     def _long(
         self, fields: dict[str, columns.Column], results: "_Results"
@@ -124,7 +141,7 @@ class _Results:
 
     def read(self, cells: columns.Column, column: str) -> tuple[pa.Array, pa.Array]:
         plain = numbers_in(cells, self._spelling, column)
-        text = columns.only(pc.is_null(plain), cells)
+        text = columns.only(pc.and_(plain.is_null(), _is_filled(cells)), cells)
         numbers = pc.coalesce(plain, columns.numbers(text))
         words = text.filter(pc.and_(text.is_valid(), numbers.is_null()))
         self._surplus_of_words[column] += len(words) - (len(numbers) - numbers.null_count)
@@ -139,6 +156,10 @@ class _Results:
                 f'"{self._examples[column]}". Give units and worded results columns of their own '
                 "(unit, text), or list a wide table's columns with --set variables=A,B."
             )
+
+
+def _is_filled(cells: columns.Column) -> pa.Array:
+    return pc.invert(columns.per_value(cells, blanks_in).fill_null(True))
 
 
 def _with_system(codes: pa.Array) -> pa.Array:

@@ -1,0 +1,172 @@
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import pulse_interop as pi
+from pulse_interop.adapters.table import Table
+from pulse_interop.schemas.variables import variables
+from pulse_interop.tables import TEXT, read_file
+from pulse_interop.testing import synthetic_hospital
+from pulse_interop.testing.writers import table as writer
+
+STAYS = (
+    "stay_id,age,sex,admitted_at,discharged_at,died_in_hospital\n"
+    "1,70,F,2150-03-08 00:00,2150-03-10 12:00,0\n"
+)
+LONG = "stay_id,time,code,value,unit\n1,2150-03-08 06:00,HR,80,\n1,2150-03-08 12:00,temp,98.6,°F\n"
+VITALS = [("hr", 0.25, 80), ("temp", 0.5, 37)]
+
+
+@pytest.fixture
+def convert(tmp_path):
+    def converted(stays=STAYS, events=LONG, /, files=None, **options):
+        for name, content in {"stays.csv": stays, "events.csv": events, **(files or {})}.items():
+            (tmp_path / name).write_text(content, encoding="utf-8")
+        return pi.convert("table", tmp_path, **options)
+
+    return converted
+
+
+def rows(dataset, *columns):
+    events = pa.concat_tables(dataset.shards(columns or ("event", "offset", "value")))
+    return [tuple(row.values()) for row in events.to_pylist()]
+
+
+def test_every_variable_maps_by_its_own_name():
+    mapping = read_file(Table.mappings[0], {"code": TEXT, "variable": TEXT}).to_pydict()
+    assert mapping["code"] == mapping["variable"]
+    assert set(mapping["code"]) == set(variables())
+
+
+def test_a_long_table_with_the_usual_names_needs_no_options(convert):
+    dataset = convert()
+    assert rows(dataset) == VITALS
+    assert rows(dataset, "code") == [("table/HR",), ("table/temp",)]
+    assert dataset.stays().loc[0, ["age", "sex", "los"]].tolist() == [70, "female", 2.5]
+    assert set(dataset.manifest.outcomes) == {"los", "died_in_hospital"}
+
+
+def test_options_name_a_sites_files_and_columns(convert, tmp_path):
+    files = {
+        "ICU Stays.csv": "Fall;Eintritt;Verstorben\n1.0;08/03/2150 00:00;yes\n",
+        "vitals.csv": "Fall;Minute;Item;Wert\n1;360;Puls;80,5\n",
+        "labs.csv": "Fall;Minute;Item;Wert\n1;720;Krea;88,4\n",
+        "site.csv": "code,variable,unit\nPuls,hr,\ntable/Krea,crea,umol/L\n",
+    }
+    dataset = convert(
+        files=files,
+        mapping=tmp_path / "site.csv",
+        **{"stays": "ICU Stays.csv", "events": "vitals,labs", "dates": "dmy", "stay_id": "Fall"},
+        **{"admitted_at": "Eintritt", "died_in_hospital": "Verstorben", "code": "Item"},
+        **{"offset": "Minute", "offset_unit": "minutes", "value": "Wert"},
+    )
+    assert rows(dataset) == [("hr", 0.25, 80.5), ("crea", 0.5, pytest.approx(1, abs=1e-3))]
+    stay = dataset.stay_table.to_pylist()[0]
+    assert (stay["admitted_at"], stay["died_in_hospital"]) == (datetime(2150, 3, 8), True)
+
+
+def test_a_wide_table_has_a_column_for_each_variable_but_none_for_an_outcome(convert):
+    wide = (
+        "stay_id,time,HR,Temp (°F),died_in_hospital,age\n"
+        "1,2150-03-08 06:00,80,,0,70\n1,2150-03-08 12:00,NA,98.6,0,70\n"
+    )
+    assert rows(convert(STAYS, wide)) == VITALS
+    assert rows(convert(STAYS, wide, variables="hr")) == VITALS[:1]
+
+
+def test_a_zero_in_a_treatments_column_is_not_a_treatment(convert):
+    wide = "stay_id,offset,mech_vent\n1,0.25,0\n1,0.5,1\n"
+    (_, _, off), (_, _, on) = rows(convert(STAYS, wide))
+    assert off == 0
+    assert on != 0
+
+
+def test_bounds_and_words_keep_their_text(convert):
+    more = "1,2150-03-08 13:00,tnt,<0.01,ng/mL\n1,2150-03-08 14:00,rhythm,sinus,\n"
+    assert rows(convert(STAYS, LONG + more), "event", "value", "text")[2:] == [
+        ("tnt", 0.01, "<0.01"),
+        ("table/rhythm", None, "sinus"),
+    ]
+
+
+def test_a_date_of_death_is_not_taken_for_its_midnight(convert):
+    stays = STAYS.replace("died_in_hospital", "died_at").replace(",0\n", ",2150-03-10\n")
+    assert convert(stays).stays().loc[0, "death_offset"] == 3
+
+
+def test_events_with_dates_alone_are_refused_since_they_would_be_known_too_early(convert):
+    daily = "stay_id,time,hr\n" + "1,2150-03-08,80\n1,2150-03-09,90\n" * 5
+    with pytest.raises(pi.InputError, match=r"no time of day.*known_time"):
+        convert(STAYS, daily)
+
+
+@pytest.mark.parametrize(
+    ("stays", "events", "options", "message"),
+    [
+        (STAYS.replace("stay_id", "id"), LONG, {}, "--set stay_id=COLUMN"),
+        (STAYS.replace("admitted_at", "intime"), LONG, {}, "--set admitted_at=COLUMN"),
+        (STAYS, LONG.replace("code", "item"), {}, "--set code=COLUMN"),
+        (STAYS, LONG.replace("value", "result"), {}, "--set value=COLUMN"),
+        (STAYS, LONG.replace("time", "when"), {}, "--set time=COLUMN"),
+        (STAYS, LONG, {"age": "years"}, 'option age names "years"'),
+        (STAYS, LONG, {"events": "labs"}, 'no table or file "labs"'),
+        (STAYS.replace(",0\n", ",2\n"), LONG, {}, 'line 2: "2" in died_in_hospital'),
+        (
+            STAYS,
+            LONG.replace("80,", "80 bpm,").replace("6,", "6 F,"),
+            {},
+            'not numbers, such as "80',
+        ),
+        (STAYS, LONG.replace("98.6", '"1,234"'), {}, "decimals or thousands"),
+        (STAYS, LONG.replace("98.6", "(3.5)"), {}, "may or may not be negative"),
+    ],
+)
+def test_a_message_says_what_to_fix(convert, stays, events, options, message):
+    with pytest.raises(pi.InputError, match=message):
+        convert(stays, events, **options)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_frames_in_memory_are_read(frame):
+    stays = frame({"stay_id": [1], "admitted_at": [datetime(2150, 3, 8)]})
+    times = ["2150-03-08 06:00", "2150-03-08 12:00"]
+    events = frame({"stay_id": [1.0, 1.0], "time": times, "hr": [80, None], "temp [C]": [None, 37]})
+    assert rows(pi.convert("table", {"stays": stays, "events": events})) == VITALS
+
+
+def test_a_pandas_index_and_mixed_values_are_read():
+    stays = pd.DataFrame({"stay_id": ["a"], "los": [1]}).set_index("stay_id")
+    events = pd.DataFrame({"stay_id": "a", "offset": [0, 1], "code": "hr", "value": [80, "<20"]})
+    dataset = pi.convert("table", {"stays": stays, "events": events})
+    assert rows(dataset) == [("hr", 0, 80), ("hr", 1, 20)]
+
+
+def test_tables_in_a_database_are_read(convert, tmp_path):
+    convert()
+    with closing(sqlite3.connect(tmp_path / "site.sqlite")) as connection:
+        for name in ("stays", "events"):
+            pd.read_csv(tmp_path / f"{name}.csv").to_sql(name, connection, index=False)
+    assert rows(pi.convert("table", tmp_path / "site.sqlite")) == VITALS
+
+
+def test_a_datasets_own_frames_convert_to_the_same_dataset(tmp_path):
+    dataset = pi.convert("table", writer.write(synthetic_hospital(20), tmp_path / "site"))
+    held = dataset.events()[["superseded_offset", "end_offset", "amount"]].notna().any()
+    assert held.all()
+    again = pi.convert("table", {"stays": dataset.stays(), "events": dataset.events()})
+    pd.testing.assert_frame_equal(again.stays(), dataset.stays())
+    pd.testing.assert_frame_equal(again.events(), dataset.events())
+
+
+def test_mimics_frames_convert_to_the_same_dataset(demo):
+    dataset = demo("mimic-iv")
+    stays = dataset.stays()[:8]
+    events = dataset.events(stays["stay_id"])
+    again = pi.convert("table", {"stays": stays, "events": events})
+    pd.testing.assert_frame_equal(again.stays(), stays)
+    pd.testing.assert_frame_equal(again.events(), events)
