@@ -76,9 +76,7 @@ def measured(dataset, stays):
     stay_ids = pl.DataFrame(dataset.stay_table).select("stay_id", *stays.columns)
     shared = stay_ids.join(stays, on=stays.columns, how="semi")
     found = events(dataset).join(shared, on="stay_id")
-    return found.select(
-        "admitted_at", "event", "code", "value", second=(pl.col("offset") * 86400).round()
-    )
+    return found.select("admitted_at", "event", "value", second=(pl.col("offset") * 86400).round())
 
 
 def test_omops_vitals_and_labs_are_among_its_events_and_the_rest_are_explained(demo):
@@ -96,10 +94,8 @@ def test_omops_vitals_and_labs_are_among_its_events_and_the_rest_are_explained(d
     missing = theirs.join(found, on="index", how="anti")
     assert missing.height / theirs.height <= 0.015
 
-    look_alikes = {"mimic-iv/50827": "resp", "mimic-iv/50823": "fio2", "mimic-iv/228232": "o2sat"}
-    mistaken = ours.with_columns(event=pl.col("code").replace_strict(look_alikes, default=None))
-    real = missing.join(mistaken, on=[*moment, "event"], how="anti")
-    in_stay = real.filter(pl.col("second") >= 0)
-    print(theirs.height, missing.height, real.height, in_stay.height)
+    # Before admission, chartevents may give a row to another stay of the patient.
+    in_stay = missing.filter(pl.col("second") >= 0)
+    print(theirs.height, missing.height, in_stay.height)
     # One charted panel that the laboratory's table lacks.
     assert in_stay.select(moment).n_unique() == 1

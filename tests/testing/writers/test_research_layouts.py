@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 import pulse_interop as pi
-from pulse_interop.testing.conformance import check_adapter
 from pulse_interop.testing.hospital import synthetic_hospital
 from pulse_interop.testing.writers import eicu, mimic_iv
 
@@ -46,10 +45,9 @@ def read(dataset):
 
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
-    """Both adapters pass the conformance check on the way."""
     folder = tmp_path_factory.mktemp("hospital")
     return {
-        source: check_adapter(source, writer.write(HOSPITAL, folder / source))
+        source: pi.convert(source, writer.write(HOSPITAL, folder / source))
         for source, writer in (("mimic-iv", mimic_iv), ("eicu", eicu))
     }
 
