@@ -118,11 +118,7 @@ def _by_reason(unavailable: Mapping[str, str]) -> str:
 def _brought(
     dataset: Dataset, labels: Any, tasks: list[str], hours: float | None, cohort: Any
 ) -> pa.Table:
-    table = read_labels(labels, dataset.stay_table)
-    if absent := [task for task in tasks if task not in table.column_names]:
-        raise InputError(
-            f"The labels have no task {absent[0]}. They have: {', '.join(table.column_names[1:])}."
-        )
+    table = read_labels(labels, dataset.stay_table, tasks)
     computed = b"hours" in (table.schema.metadata or {})
     hours = label_hours(table) if hours is None else hours
     if computed and hours != label_hours(table):
@@ -133,7 +129,6 @@ def _brought(
     # A table from `labels` holds its own cohort already.
     selection = select(dataset, as_cohort(cohort or ("all" if computed else None)), hours)
     rows = pc.index_in(dataset.stay_table["stay_id"], table["stay_id"]).filter(selection.kept)
-    table = table.select(["stay_id", *tasks] if tasks else table.column_names)
     table = at_hour(table.take(rows.drop_null()), hours)
     attrition = selection.attrition | {"not in the labels": rows.null_count}
     if table.num_rows == 0:

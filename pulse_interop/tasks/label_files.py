@@ -1,12 +1,13 @@
 """Label tables that users bring, and the flat form in which a CSV file holds one."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Final
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target, targets
@@ -17,6 +18,7 @@ DEFAULT_HOURS: Final = 24
 DEFAULT_GAP: Final = 12
 TASK_NAME: Final = r"[a-z][a-z0-9_]*"
 MAX_CLASSES: Final = 20
+_CLASS_NAME: Final = r"[^\W\d][\w /-]{0,39}"
 _FLAGS: Final = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), 1),
     **dict.fromkeys(("0", "false", "f", "no", "n"), 0),
@@ -24,8 +26,10 @@ _FLAGS: Final = {
 _UNKNOWN: Final = {"", "na", "n/a", "#n/a", "nan", "null", "\\n", "<na>"}
 
 
-def read_labels(labels: Any, stay_table: pa.Table | None = None) -> pa.Table:
-    """Read a file or table of labels into the form of `schemas.labels`.
+def read_labels(
+    labels: Any, stay_table: pa.Table | None = None, tasks: Sequence[str] = ()
+) -> pa.Table:
+    """Read a file or table of labels, or only its `tasks`, into the form of `schemas.labels`.
 
     A column of 0 and 1 is a binary task, and one of other whole numbers or words has classes.
     A column of lists, or several `task.class` columns of 0 and 1, is a task with several labels.
@@ -33,7 +37,7 @@ def read_labels(labels: Any, stay_table: pa.Table | None = None) -> pa.Table:
     table = read_by_stay(labels, "labels", stay_table)
     # The frame that `pi.labels` returns says its hour in `attrs`.
     hours = (table.schema.metadata or {}).get(b"hours") or getattr(labels, "attrs", {}).get("hours")
-    table = _interpreted(table, describe(labels, "labels"))
+    table = _interpreted(table, tasks, describe(labels, "labels"))
     return at_hour(table, float(hours)) if hours else table
 
 
@@ -67,7 +71,7 @@ def flattened(labels: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
-def _interpreted(table: pa.Table, name: str) -> pa.Table:
+def _interpreted(table: pa.Table, tasks: Sequence[str], name: str) -> pa.Table:
     by_task: dict[str, list[str]] = {}
     for column in table.column_names:
         # pandas stores a filtered frame's index as a column.
@@ -76,7 +80,9 @@ def _interpreted(table: pa.Table, name: str) -> pa.Table:
     if not by_task:
         raise InputError(f"{name} has no column of labels beside stay_id.")
     labels = table.select(["stay_id"]).replace_schema_metadata()
-    for task, columns in by_task.items():
+    for task in tasks or by_task:
+        if not (columns := by_task.get(task)):
+            raise InputError(f"{name} has no task {task}. It has: {', '.join(by_task)}.")
         if not re.fullmatch(TASK_NAME, task):
             raise InputError(f"{name}: name the column {task!r} with letters, digits and _ only.")
         if columns != [task]:
@@ -92,10 +98,16 @@ def _interpreted(table: pa.Table, name: str) -> pa.Table:
 
 
 def _words(column: pa.ChunkedArray) -> list[str | None]:
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string())))
-    # A column with a blank in it leaves pandas and spreadsheets as 1.0 and 0.0.
-    text = pc.replace_substring_regex(text, r"^(\d+)[.,]0{1,2}$", r"\1")
-    return [None if word in _UNKNOWN else word for word in text.to_pylist()]
+    cells = column.cast(pa.string()).to_pylist()
+    words = {cell: _word(cell or "") for cell in set(cells)}
+    return [words[cell] for cell in cells]
+
+
+def _word(cell: str) -> str | None:
+    word = unicodedata.normalize("NFKC", cell).strip().lower()
+    # pandas, NumPy and spreadsheets write 1 as 1.0, 1.000e+00 and 1,00.
+    whole = re.fullmatch(r"(\d+)([.,]0{1,2}|(\.0*)?e\+?0+)", word)
+    return None if word in _UNKNOWN else whole[1] if whole else word
 
 
 def _from_values(task: str, words: list[str | None], name: str) -> tuple[Target, list[Any]]:
@@ -108,12 +120,15 @@ def _from_values(task: str, words: list[str | None], name: str) -> tuple[Target,
     if numbered:
         classes = tuple(map(str, range(max([3 * is_sofa, *map(int, found)]) + 1)))
         return Target(task, "multiclass", classes), [word and int(word) for word in words]
-    if len(found) > MAX_CLASSES or any(word in _FLAGS or not word[0].isalpha() for word in found):
-        odd = [word for word in found if word not in _FLAGS]
-        odd.sort(key=str.isdecimal)
+    # Class names go into the model's folder, so they must not be free text.
+    unnamed = {word for word in found if word in _FLAGS or not re.fullmatch(_CLASS_NAME, word)}
+    if unnamed or not 1 < len(found) <= MAX_CLASSES:
+        odd = sorted(unnamed - set(_FLAGS) or set(found) - set(_FLAGS))
+        odd.sort(key=lambda word: word.isdecimal() and int(word) < MAX_CLASSES)
         raise InputError(
-            f"{name}: {odd[0]!r} in {task} is no label. Use 0 and 1, or up to {MAX_CLASSES} "
-            "classes, all numbered from 0 or all named; leave unknown labels empty."
+            f"{name}: {odd[0]!r} in {task} is no label. Use 0 and 1, or 2 to {MAX_CLASSES} "
+            "classes, all numbered from 0 or all named; leave unknown labels empty. "
+            "If the column is no task, name the others in --tasks."
         )
     return Target(task, "multiclass", tuple(found)), [word and found.index(word) for word in words]
 

@@ -27,7 +27,7 @@ def read_by_stay(
     """Read a file, or take a pandas, Polars or Arrow table, keeping the stays of `stay_table`."""
     name = describe(given, role)
     table = _read(given, name)
-    lowered = [column.strip().lower() for column in table.column_names]
+    lowered = [column.strip().lower().replace(" ", "_") for column in table.column_names]
     for column in ("stay_id", *columns, *lowered):
         if lowered.count(column) != 1:
             raise InputError(

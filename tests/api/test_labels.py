@@ -45,7 +45,7 @@ def test_labels_made_for_another_hour_are_refused():
 
 def test_a_users_own_labels_are_kept_to_the_cohort_and_the_tasks_asked(caplog):
     caplog.set_level(logging.INFO)
-    own = pd.DataFrame({"stay_id": [2, 1], "delirium": [1, 0], "fall": [0, 0]})
+    own = pd.DataFrame({"stay_id": [2, 1], "delirium": [1, 0], "notes": ["seen at 9:00", ""]})
     assert label_table(STAYS, "delirium", labels=own).to_pydict() == {
         "stay_id": ["1"],
         "delirium": [0],

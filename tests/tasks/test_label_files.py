@@ -12,7 +12,7 @@ def read(tmp_path, text):
 
 
 def test_a_flag_may_be_spelled_in_any_common_way(tmp_path):
-    spellings = ["1", "TRUE", "Yes", "1.0", "0", "false", "N", "", "NULL", "NA"]
+    spellings = ["1", "TRUE", "Yes", "1.0", "0.000e+00", "false", "N", "", "NULL", "NA"]
     rows = "".join(f"0{at},{word}\n" for at, word in enumerate(spellings))
     labels = read(tmp_path, f"Stay_ID,Delirium\n{rows}")
     assert labels["delirium"].to_pylist() == [1, 1, 1, 1, 0, 0, 0, None, None, None]
@@ -50,6 +50,8 @@ def test_a_filtered_pandas_frame_with_gaps_is_read():
         ("stay_id,aki\n1,1\n2,0\n3,-1", "'-1' in aki is no label"),
         ("stay_id,aki\n1,1\n2,0\n3,999", "'999' in aki is no label"),
         ("stay_id,los\n1,2\n2,3.5", r"'3\.5' in los is no label"),
+        ("stay_id,aki,remarks\n1,1,checked\n2,0,checked", "'checked' in remarks is no label"),
+        ("stay_id,goes_to\n1,home\n2,home.\n3,ward", r"'home\.' in goes_to"),
         ("stay_id,aki\n1,1\n1,0", "stay 1 more than once"),
         ("stay_id,=1+1\n1,1", "letters, digits and _"),
         ("stay_id,grows.mrsa\n1,2", "hold 0 or 1"),
