@@ -21,7 +21,8 @@ PASSWORD = "tr0ub4dor-and-3"
 
 # By how a column's name ends, as the OMOP and MIMIC-IV build scripts have them. Others are text.
 TYPES = {
-    r"(vocabulary|domain|class|relationship|unique_device|specimen_source|provider|emar|poe)_id": "text",
+    r"(vocabulary|domain|class|relationship|unique_device|specimen_source)_id": "text",
+    r"(provider|emar|poe)_id": "text",
     r"_id|itemid|orderid|_of_birth|anchor_age|anchor_year|_flag|icd_version": "bigint",
     r"(date|in|out|chart|store|start|end|admit|disch|death)time": "timestamp",
     r"_date|^dod": "date",

@@ -14,7 +14,7 @@ from pulse_interop.adapters.columns import among, encoded, numbers, only, per_va
 from pulse_interop.adapters.combinations import combinations
 from pulse_interop.adapters.omop import cdm
 from pulse_interop.adapters.omop.items import Item, Written
-from pulse_interop.tables import CODE, INTEGER, NUMBER, TIME, Columns, Tables
+from pulse_interop.tables import CODE, INTEGER, NUMBER, Columns, Tables
 
 Times = npt.NDArray[np.datetime64]
 
@@ -158,7 +158,7 @@ class Records:
 def _moment(batch: pa.RecordBatch, name: str) -> tuple[Times, npt.NDArray[np.bool_]]:
     """Return the times, and the rows where the date had to stand in."""
     stated = batch[f"{name}_datetime"]
-    times = pc.coalesce(stated, batch[f"{name}_date"]).cast(TIME)
+    times = pc.coalesce(stated, batch[f"{name}_date"]) if stated.null_count else stated
     return (
         times.to_numpy(zero_copy_only=False, writable=True),
         stated.is_null().to_numpy(zero_copy_only=False, writable=True),
@@ -175,7 +175,8 @@ def _since_midnight(texts: pa.Array) -> pa.Array:
 
 
 def _spread(texts: tuple[str | None, ...], index: npt.NDArray[np.int32]) -> pa.DictionaryArray:
-    return pa.array(texts, pa.string()).dictionary_encode().take(index)
+    encoded = pa.array(texts, pa.string()).dictionary_encode()
+    return encoded.take(index) if any(texts) else pa.nulls(len(index), encoded.type)
 
 
 def _results(batch: pa.RecordBatch) -> dict[str, pa.Array]:

@@ -91,14 +91,13 @@ def _deaths(tables: Tables, among: cdm.Filters) -> pl.DataFrame:
 def _died_in_hospital(*, deaths_are_recorded: bool) -> pl.Expr:
     came, left = pl.col("hospital_admitted_at"), pl.col("hospital_discharged_at")
     date, destination = pl.col("death_date"), pl.col("discharged_to")
-    # On the day of discharge itself, where the patient went says more than the clock.
-    last_day = (left - pl.duration(microseconds=1)).dt.date()
-    on_last_day = date.is_between(last_day, left.dt.date()) & (
-        destination.is_null() | (pl.col("died_at") <= left)
-    )
-    earlier = (date >= came.dt.date()) & ((date < last_day) | left.is_null())
+    during = (date >= came.dt.date()) & (date <= left.dt.date()).fill_null(True)
+    ended_by_death = pl.col("died_at").is_between(left - pl.duration(days=2), left)
+    # Some ETLs send everyone home, and then the destination says nothing against a death.
+    discharged_dead = destination.is_in(concepts.DIED)
+    says_nothing = ~discharged_dead.any() & (pl.col("died_at") <= left).fill_null(True)
     return (
-        pl.when(destination.is_in(concepts.DIED) | earlier | on_last_day)
+        pl.when(discharged_dead | ended_by_death | during & (destination.is_null() | says_nothing))
         .then(True)
         .when(destination.is_not_null() | (left.is_not_null() & deaths_are_recorded))
         .then(False)

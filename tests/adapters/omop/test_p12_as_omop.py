@@ -66,6 +66,9 @@ def as_omop(p12, path):
         )
     )
     tables["measurement"] = pl.concat([tables["measurement"], unmapped], how="diagonal_relaxed")
+    # Of a death after discharge, P12 tells only the day.
+    in_hospital = pl.col("person_id").is_in(stays.filter("died_in_hospital")["stay_id"].implode())
+    tables["death"] = tables["death"].with_columns(pl.when(in_hospital).then("death_datetime"))
     # P12 ends at 48 hours with every patient still in the ICU.
     tables["visit_detail"] = tables["visit_detail"].with_columns(visit_detail_type_concept_id=32220)
     return pi.convert("omop", omop.write_tables(tables, path), lab_delay=0)

@@ -154,7 +154,9 @@ def test_an_anchor_year_written_as_the_year_of_birth_is_explained_by_age(convert
         (UNSAID, None, None, None),
         (UNSAID, {"death_date": "2150-03-10"}, True, 6 + 21 / 24),
         (UNSAID, {"death_datetime": "2150-03-10 00:00"}, True, 6 + 21 / 24),
-        ({}, {"death_datetime": "2150-03-05 14:00"}, True, 2),
+        (UNSAID, {"death_datetime": "2150-03-05 14:00"}, True, 2),
+        ({}, {"death_datetime": "2150-03-10 08:00"}, True, 6.75),
+        ({}, {"death_date": "2150-03-10"}, True, 6 + 21 / 24),
         ({}, {"death_datetime": "2150-03-10 20:00"}, False, 7.25),
         (UNSAID, {"death_datetime": "2150-04-02 14:00"}, False, 30),
         ({}, {"death_date": "2140-01-01"}, False, None),
@@ -168,8 +170,18 @@ def test_hospital_death_follows_from_the_discharge_and_the_death_table(
     assert stay["death_offset"] == pytest.approx(days)
 
 
+def test_at_a_site_that_discharges_the_dead_as_such_going_home_to_die_is_no_hospital_death(convert):
+    other = {"person_id": 2, "visit_occurrence_id": 20}
+    dataset = convert(
+        visit_occurrence=[{}, other | DIED],
+        visit_detail=[{}, other | {"visit_detail_id": 200}],
+        death=[{"death_date": "2150-03-10"}],
+    )
+    assert dataset.stays()["died_in_hospital"].tolist() == [False, True]
+
+
 def test_a_date_of_death_on_the_day_of_admission_is_not_before_it(convert):
-    stay = only_stay(convert(death=[{"death_date": "2150-03-03"}]))
+    stay = only_stay(convert(death=[{"death_date": "2150-03-03"}], visit_occurrence=[UNSAID]))
     assert stay["died_in_icu"]
     assert 0 < stay["death_offset"] <= 10 / 24
 
