@@ -1,6 +1,6 @@
 """See what a dataset holds, and what is wrong with it."""
 
-import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,6 @@ from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.output import replacing
 from pulse_interop.tasks.label_files import DEFAULT_HOURS
 from pulse_interop.tasks.labelling import label
-
-log = logging.getLogger(__name__)
 
 
 def inspect(
@@ -29,30 +27,22 @@ def inspect(
 ) -> Inspection:
     """Check a dataset's units, coverage, cohort and tasks, and suggest a mapping for its codes.
 
-    With `out`, write the page there, and the draft mapping beside it.
+    With `out`, write the page there, and beside it a draft mapping of any unmapped codes.
     """
-    if out is not None:
-        _check_page(Path(out))
+    page = None if out is None else _checked(Path(out).expanduser())
     with as_dataset(data, source, mapping, options) as dataset:
         inspection = inspect_dataset(dataset, label(dataset, tasks, hours, cohort=cohort), hours)
-    if out is not None:
-        _save(inspection, Path(out))
-    return inspection
+    if page is None:
+        return inspection
+    with replacing(page) as partial:
+        partial.write_text(inspection.html(), encoding="utf-8")
+    draft_file = write_draft(inspection.draft, page) if inspection.unmapped else None
+    return replace(inspection, draft_file=draft_file)
 
 
-def _save(inspection: Inspection, page: Path) -> None:
-    with replacing(page) as draft:
-        draft.write_text(inspection.html(), encoding="utf-8")
-    log.info(f"Wrote {page}.")
-    if inspection.unmapped:
-        log.info(
-            f"The draft mapping is {write_draft(inspection.draft, page)}. Fill in its `variable` "
-            "column where a suggestion is right, then convert again with --mapping."
-        )
-
-
-def _check_page(page: Path) -> None:
+def _checked(page: Path) -> Path:
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write the report to {page}: its name must end in .html.")
     if page.is_file() and not is_report(page):
         raise InputError(f"{page} exists and is not an earlier report. Name another with --out.")
+    return page

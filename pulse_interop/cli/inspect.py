@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,19 +41,19 @@ def inspect(
         mapping=mapping,
         **options.adapter_options(settings),
     )
-    _print(inspection)
+    _print(inspection, out)
 
 
-def _print(inspection: Inspection) -> None:
-    from rich.padding import Padding
-
+def _print(inspection: Inspection, page: Path) -> None:
     from pulse_interop.cli.printing import console, print_table
     from pulse_interop.reports.suppression import counted
 
     for found in inspection.findings:
         console.print(f"\n{found.level.capitalize()}: {found.title}", style=_STYLES[found.level])
-        for line in filter(None, (found.detail, found.mapping_row)):
-            console.print(Padding(line, (0, 0, 0, 2), expand=False))
+        lines = [*textwrap.wrap(found.detail, console.width - 2), found.mapping_row]
+        for line in filter(None, lines):
+            # A label could hold a terminal's control codes.
+            console.print("  " + "".join(filter(str.isprintable, line)), soft_wrap=True)
     counts, cohort = inspection.manifest.counts, inspection.cohort
     present = sum(bool(summary.kept.events) for summary in inspection.variables)
     console.print(
@@ -67,3 +68,7 @@ def _print(inspection: Inspection) -> None:
         print_table(("task", "labelled", "prevalence"), rows)
     if inspection.unavailable:
         console.print(f"\nUnavailable: {', '.join(inspection.unavailable)}.")
+    console.print(f"\nWrote {page}", soft_wrap=True)
+    if inspection.draft_file:
+        console.print(f"Draft mapping: {inspection.draft_file}", soft_wrap=True)
+        console.print("Fill in its `variable` column, then convert again with --mapping.")

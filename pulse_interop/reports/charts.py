@@ -1,7 +1,7 @@
 """The geometry of the pages' charts. `templates/charts.html` draws it as inline SVG."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -11,6 +11,7 @@ import numpy.typing as npt
 from pulse_interop.reports.suppression import SMALLEST
 
 _MOST_BARS = 30
+_MOST_TICKS = 6
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,13 @@ class Axis:
     def clamped(self, value: float) -> float:
         return min(max(self.place(value), 0), 1)
 
-    def ticks(self, most: int = 6) -> list[float]:
+    def ticks(self) -> list[float]:
         if self.logarithmic:
             decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
             digits = (1,) if self.high / self.low > 300 else (1, 3)
             ticks = [digit * 10.0**decade for decade in decades for digit in digits]
             return [tick for tick in ticks if self.low <= tick <= self.high]
-        step = _round_step((self.high - self.low) / most)
+        step = _round_step((self.high - self.low) / _MOST_TICKS)
         first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
         return [round(number * step, 12) for number in range(first, last + 1)]
 
@@ -58,8 +59,8 @@ class Histogram:
 @dataclass(frozen=True)
 class Line:
     name: str
-    xs: Sequence[float]
-    ys: Sequence[float]
+    xs: Collection[float]
+    ys: Collection[float]
     # A class in the style sheet: model, baseline or guide.
     style: str = "model"
     dots: bool = False

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -83,6 +84,8 @@ class Inspection:
     variables: list[VariableSummary]
     losses: list[Loss]
     unmapped: list[Unmapped]
+    # Where the draft mapping was written, if it was.
+    draft_file: Path | None = None
 
     @property
     def draft(self) -> pa.Table:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from pulse_interop.reports.suppression import SMALLEST, counted, is_small, share
+from pulse_interop.reports.suppression import SMALLEST, counted, is_small, rounded, share
 from pulse_interop.schemas.labels import targets
 
 
@@ -22,9 +22,7 @@ class CohortFlow:
 
     def written(self, count: int) -> str:
         """Write a count of remaining stays, rounded if subtracting it would undo a `<10`."""
-        if count < SMALLEST or not any(map(is_small, self.removed.values())):
-            return counted(count)
-        return f"about {round(count, -1):,}"
+        return rounded(count) if any(map(is_small, self.removed.values())) else counted(count)
 
     def steps(self) -> Iterator[tuple[str, int, int]]:
         """Yield each rule, the stays that it removed, and those left."""

@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pulse_interop import __version__
-from pulse_interop.reports.suppression import SMALLEST, counted, share
+from pulse_interop.reports.suppression import SMALLEST, counted, rounded, share
 
 # Lets a later run tell its own page from a file that it must not replace.
 SIGNATURE = '<meta name="generator" content="pulse-interop'
@@ -59,6 +59,11 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "number": number, "unit": printed_unit}
+    environment.filters |= {
+        "counted": counted,
+        "rounded": rounded,
+        "number": number,
+        "unit": printed_unit,
+    }
     environment.globals |= {"share": share, "smallest": SMALLEST, "version": __version__}
     return environment

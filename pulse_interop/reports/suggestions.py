@@ -124,7 +124,9 @@ def _closest(word: str) -> str | None:
     if len(word) < _FUZZY_FROM:
         return None
     candidates = sorted(name for name in _all_words() if len(name) >= _FUZZY_FROM)
-    if longer := [name for name in candidates if name.startswith(word)]:
+    # Much of Europe writes Laktat and Kreatinin.
+    beginnings = (word, word.replace("k", "c"))
+    if longer := [name for name in candidates if name.startswith(beginnings)]:
         return max(longer, key=len)
     slips = 1 if len(word) < 2 * _FUZZY_FROM - 1 else 2
     best = process.extractOne(word, candidates, scorer=OSA.distance, score_cutoff=slips)

@@ -14,6 +14,11 @@ def counted(count: int) -> str:
     return f"<{SMALLEST}" if is_small(count) else f"{count:,}"
 
 
+def rounded(count: int) -> str:
+    """Write a count from which, if exact, a reader could subtract their way to a small one."""
+    return counted(count) if count < SMALLEST else f"about {round(count, -1):,}"
+
+
 def share(count: int, total: int) -> str:
     """Write a percentage, unless it gives away a small count on either side."""
     if not total or is_small(count):

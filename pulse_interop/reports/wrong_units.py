@@ -11,6 +11,8 @@ from pulse_interop.reports.suppression import SMALLEST
 
 # Two sites pooled under one code can leave the median right and this share of the values wrong.
 _MINORITY = 0.2
+# Below this share, a new unit for the whole code would spoil too many right values.
+_MOST = 0.7
 # Illness often takes a value past the band, and seldom this many times past it.
 _FAR = 3
 
@@ -68,7 +70,7 @@ def _check(code: Code) -> WrongUnit | None:
         rows, impossible = code.units[written].rows, code.units[written].impossible
         strays, off_centre = impossible, False
     median = kept.quantile(0.5) if off_centre and 2 * impossible < rows else None
-    likely = _likely_unit(reference, band, written, median) if 2 * strays > rows else None
+    likely = _likely_unit(reference, band, written, median) if strays > _MOST * rows else None
     return WrongUnit(code, reference, band, written, rows, impossible, strays, median, likely)
 
 

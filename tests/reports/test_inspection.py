@@ -1,3 +1,4 @@
+import html
 import re
 import stat
 from dataclasses import replace
@@ -91,7 +92,8 @@ def test_a_demos_page_opens_in_a_browser(inspected, tmp_path, shown, source, sta
 
 
 def test_a_dataset_of_one_patient_or_no_events_still_has_a_page(tmp_path):
-    assert "&lt;10" in pi.inspect(site.convert(tmp_path, patients=1)).html()
+    in_notebook = pi.inspect(site.convert(tmp_path, patients=1))._repr_html_()
+    assert "<dd>&lt;10</dd>" in html.unescape(in_notebook)
     nowhere = pl.lit("elsewhere").alias("stay_id")
     assert "not of an ICU stay" in pi.inspect(site.convert(tmp_path, nowhere)).html()
 

@@ -15,6 +15,7 @@ from tests.reports import site
     ("label", "kind", "unit", "median", "expected"),
     [
         ("Kreatinin", "lab", "µmol/l", 90, ("crea", None)),
+        ("Laktat", "lab", "mmol/l", 1.5, ("lact", None)),
         ("CREAT", "lab", None, 90, ("crea", "umol/L")),
         ("Hémoglobine", "lab", "g/dL", 104, ("hgb", "g/L")),
         ("Calcium.ionized [Moles/volume] in Blood", "lab", "mmol/L", 1.1, ("cai", None)),

@@ -38,10 +38,13 @@ def test_a_wrong_unit_comes_first_with_the_row_that_mends_it(tmp_path, name, fac
     assert not alarms(inspect(tmp_path / "again", site.scaled(name, factor), rows=rows))
 
 
+@pytest.mark.parametrize("fifths", [2, 3])
 @pytest.mark.parametrize(("name", "factor"), [("crea", 88.4), ("glu", 1 / 18)])
-def test_a_code_that_mixes_two_units_is_found_and_no_one_unit_is_proposed(tmp_path, name, factor):
-    third = pl.int_range(pl.len()) % 3 == 0
-    [alarm] = alarms(inspect(tmp_path, site.scaled(name, factor, third)))
+def test_a_code_that_mixes_two_units_is_found_and_no_one_unit_is_proposed(
+    tmp_path, name, factor, fifths
+):
+    some = pl.int_range(pl.len()) % 5 < fifths
+    [alarm] = alarms(inspect(tmp_path, site.scaled(name, factor, some)))
     assert (alarm.variable, alarm.mapping_row) == (name, None)
 
 
@@ -63,6 +66,6 @@ def test_a_few_very_ill_patients_raise_no_alarm(tmp_path):
     assert not alarms(inspect(tmp_path, extras=ill, rows=["site/dialysis,crea,"]))
 
 
-@pytest.mark.parametrize("source", sorted(set(DEMOS) - {"hirid"}))
+@pytest.mark.parametrize("source", DEMOS)
 def test_the_untouched_demos_raise_no_alarm(inspected, source):
     assert alarms(inspected(source)) == []

@@ -9,7 +9,7 @@ from pulse_interop.harmonize.units.tokens import MAX_LENGTH, rows
 from pulse_interop.schemas.variables import variables
 
 SPELLINGS = {
-    "10*3/uL": ["K/uL", "k/mm3", "10^3/uL", "x10E3/mcL", "10³/µL", "10*9/L", "G/L", "/nL"],
+    "10*3/uL": ["K/uL", "k/mm3", "10^3/uL", "x10E3/mcL", "10³/µL", "10*9/L", "G/L", "cells/nL"],
     "10*6/uL": ["m/uL", "M/CMM", "x(10)6/uL", "10*12/l", "mill/cumm"],
     "[U]": ["units", "UNIT", "U", "unit(s)"],
     "mg/d": ["mg/24hr", "MG/24H", "mg/(24.h)", "mg per day"],
@@ -21,6 +21,10 @@ SPELLINGS = {
     "mmol/L": ["mM", "MMOL/L", "mmole/l", "mmol.L-1"],
     "umol/L": ["µmol/L", "\N{GREEK SMALL LETTER MU}mol/l", "µmol/L".upper(), "micromol/L"],
     "mm": ["mm"],
+    "[in_i]": ["inch", "[in_us]"],
+    "[lb_av]": ["lb", "lbs"],
+    "ng/L": ["ng/l"],
+    "ug": ["µg", "mcg"],
     "mm[Hg]": ["mmHg", "MM HG", "mm/Hg", "mmHg.", "torr"],
     "ug/kg/min": ["mcg/kg/min", "mcg/min/kg", "ug/(kg.min)", "µg·kg⁻¹·min⁻¹"],
     "/min": ["bpm", "insp/min", "{beats}/min", "breaths/minute", "1/min", "min-1", "per minute"],
