@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Final, cast
 
@@ -20,8 +21,8 @@ FREE_EXPANSION_BYTES: Final = 64 << 20
 _TARS: Final = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 _DAMAGE: Final = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError)
 
-# A member's name, its bytes as stored, and how much room it takes on disk.
-_Stored = tuple[str, Any, int]
+# A member's name, and its bytes as stored.
+_Stored = tuple[str, Any]
 
 
 def is_tar(path: Path) -> bool:
@@ -36,7 +37,7 @@ def member_names(path: Path) -> list[str]:
     """List the files as they are stored, leaving out hidden ones."""
     if path.is_dir():
         return _folder_names(path)
-    return [name for name, _, _ in _stored(path, None)]
+    return [name for name, _ in _stored(path, None)]
 
 
 def member_label(path: Path, name: str) -> str:
@@ -53,10 +54,15 @@ def archive_members(
     is asked for.
     """
     root = Path(path)
-    for name, stored, size in _stored(root, only):
+    expansion = cache(_Expansion)
+    for name, stored in _stored(root, only):
         zipped = name.lower().endswith(".gz") and not name.lower().endswith(_TARS)
         label = member_label(root, name)
-        source = _Guarded(_gunzip(stored), label, size) if zipped else _Guarded(stored, label)
+        if zipped:
+            on_disk = root / name if root.is_dir() else root
+            source = _Guarded(_gunzip(stored), label, expansion(on_disk))
+        else:
+            source = _Guarded(stored, label)
         with io.BufferedReader(source) as file:
             yield name[:-3] if zipped else name, cast(BinaryIO, file)
 
@@ -73,7 +79,7 @@ def _stored(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
             files = {name: path / name for name in (_folder_names(path) if only is None else only)}
         for name, file in files.items():
             with _reading(str(file)), file.open("rb", buffering=0) as stored:
-                yield name, stored, file.stat().st_size
+                yield name, stored
 
 
 def _folder_names(folder: Path) -> list[str]:
@@ -92,13 +98,12 @@ def _in_zip(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
     try:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()
-            expanded = sum(entry.file_size for entry in entries)
-            _check_expansion(str(path), expanded, path.stat().st_size)
+            _Expansion(path).add(sum(entry.file_size for entry in entries))
             for entry in sorted(entries, key=lambda entry: entry.filename):
                 name = entry.filename
                 if not entry.is_dir() and _is_visible(name) and (only is None or name in only):
                     with archive.open(entry) as stored:
-                        yield name, stored, entry.compress_size
+                        yield name, stored
     except (RuntimeError, ValueError) as error:
         # A password, or a compression method such as Windows' Deflate64.
         raise InputError(f"{path} cannot be read ({error}). Unpack it first.") from error
@@ -106,25 +111,24 @@ def _in_zip(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
 
 def _in_tar(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
     remaining = None if only is None else set(only)
-    size, expanded = path.stat().st_size, 0
+    expansion = _Expansion(path)
     with path.open("rb") as packed:
         zipped = path.name.lower().endswith("gz")
         stream = _gunzip(packed) if zipped else packed
         with tarfile.open(fileobj=stream, mode="r:" if zipped else "r:*") as archive:
             for entry in archive:
-                expanded += tarfile.BLOCKSIZE + entry.size
-                _check_expansion(str(path), expanded, size)
+                expansion.add(tarfile.BLOCKSIZE + entry.size)
                 name = entry.name.removeprefix("./")
                 if not entry.isfile() or not _is_visible(name):
                     continue
                 if remaining is None or name in remaining:
-                    yield name, archive.extractfile(entry), min(entry.size, size)
+                    yield name, archive.extractfile(entry)
                 if remaining is not None:
                     remaining.discard(name)
                     if not remaining:
                         return
             # tarfile takes a cut-off archive for a finished one, and never reaches the checksum.
-            if len(archive.fileobj.read(FREE_EXPANSION_BYTES)) < tarfile.BLOCKSIZE:  # type: ignore[union-attr]
+            if len(archive.fileobj.read(FREE_EXPANSION_BYTES)) < tarfile.BLOCKSIZE:
                 raise EOFError("it ends early")
 
 
@@ -141,12 +145,20 @@ def _gunzip(file: Any) -> Any:
     return GzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
 
 
-def _check_expansion(label: str, expanded: int, size: int) -> None:
-    if expanded > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * size):
-        raise InputError(
-            f"{label} expands to more than {MAX_EXPANSION} times its size, which real data does "
-            "not. If you trust it, unpack it first."
-        )
+class _Expansion:
+    """Counts the bytes that come out of one file on disk."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._room = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * path.stat().st_size)
+
+    def add(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise InputError(
+                f"{self._path} expands to more than {MAX_EXPANSION} times its size, which real "
+                "data does not. If you trust it, unpack it first."
+            )
 
 
 @contextmanager
@@ -167,9 +179,8 @@ def _reading(label: str) -> Iterator[None]:
 class _Guarded(io.RawIOBase):
     """Names the file when it turns out to be damaged, and limits how far it may expand."""
 
-    def __init__(self, file: Any, label: str, packed_size: int | None = None) -> None:
-        self._file, self._label, self._packed_size = file, label, packed_size
-        self._expanded = 0
+    def __init__(self, file: Any, label: str, expansion: _Expansion | None = None) -> None:
+        self._file, self._label, self._expansion = file, label, expansion
 
     def readable(self) -> bool:
         return True
@@ -177,7 +188,6 @@ class _Guarded(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with _reading(self._label):
             count: int = self._file.readinto(buffer)
-        self._expanded += count
-        if self._packed_size is not None:
-            _check_expansion(self._label, self._expanded, self._packed_size)
+        if self._expansion:
+            self._expansion.add(count)
         return count

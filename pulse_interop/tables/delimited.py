@@ -130,7 +130,8 @@ class DelimitedFile:
                     line = self._line(b"\n" * before)
                     return InputError(
                         f"{line}: the row has {len(row)} cells and the header {len(self.names)}. "
-                        f"A cell that holds {self._header.delimiter!r} must be in quotes."
+                        f"Give every row all its {self._header.delimiter!r}, and quote a cell that "
+                        "holds one."
                     )
         except UnicodeDecodeError as undecoded:
             return InputError(f"{self._line(block[: undecoded.start])} {NOT_UTF8}.")

@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import mode
 from typing import Final
 
 from pulse_interop.schemas.errors import InputError
@@ -27,10 +27,10 @@ class Header:
 
 
 def find_header(start: bytes | bytearray, label: str) -> Header:
-    """Take the first line that names as many columns as the rows below it have."""
+    """Take the first line that names at least as many columns as the rows below it have."""
     raw = [line[0] for line in islice(_LINE.finditer(start), _SAMPLE_LINES)]
     lines = [line.decode("utf-8-sig", errors="replace") for line in raw]
-    filled = [number for number, line in enumerate(lines) if line.strip(f' "\r\n{_DELIMITERS}')]
+    filled = [number for number, line in enumerate(lines) if _is_filled(line)]
     if not filled:
         raise InputError(f"{label} is empty: it needs a header line that names its columns.")
     if "\0" in lines[filled[0]]:
@@ -53,14 +53,21 @@ def _delimiter(line: str) -> str:
 
 def _is_header(lines: list[str]) -> bool:
     # A cell may be longer than the csv module allows, and only the number of cells matters.
-    shortened = [re.sub(rf'[^"\r\n{_DELIMITERS}]{{100,}}', "x", line) for line in lines]
-    names, *rows = csv.reader(shortened, delimiter=_delimiter(lines[0]))
-    widths = Counter(len(row) for row in rows if "".join(row).strip())
-    words = sum(any(map(str.isalpha, name)) for name in names)
+    first, *below = (
+        re.sub(rf'[^"\r\n{_DELIMITERS}]{{100,}}', "x", line) for line in lines if _is_filled(line)
+    )
+    delimiter = _delimiter(first)
+    cells = next(csv.reader([first], delimiter=delimiter))
+    names = [cell.strip() for cell in cells if cell.strip()]
     # A spreadsheet pads its title with empty cells to the table's width.
-    named = sum(bool(name.strip()) for name in names)
-    fits = not widths or widths[len(names)] == max(widths.values())
-    return fits and words >= min(2, len(names)) and 2 * named > len(names)
+    if 2 * len(names) <= len(cells) or not all(any(map(str.isalpha, name)) for name in names):
+        return False
+    widths = [len(row) for row in csv.reader(below, delimiter=delimiter)]
+    return not below or (mode(widths) <= len(cells) and mode(map(_delimiter, below)) == delimiter)
+
+
+def _is_filled(line: str) -> bool:
+    return bool(line.strip(f' "\r\n{_DELIMITERS}'))
 
 
 def locate_columns(

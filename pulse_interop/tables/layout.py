@@ -20,9 +20,9 @@ def is_parquet(name: str) -> bool:
     return name.lower().endswith((".parquet", ".pq"))
 
 
-def table_name(file: str) -> str:
-    """Drop a file's suffix, its numbering and any schema before it: cdm.person_001.csv."""
-    return _NUMBERING.sub("", _stem(file)).rpartition(".")[2]
+def stem(file: str) -> str:
+    """Return a file's name in lower case, without the suffixes of its format."""
+    return _SUFFIX.sub("", PurePosixPath(file.lower()).name)
 
 
 def files_by_table(files: Iterable[str]) -> dict[str, list[str]]:
@@ -30,7 +30,8 @@ def files_by_table(files: Iterable[str]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for file in files:
         if _SUFFIX.search(file.lower()):
-            names = {table_name(file)}
+            # A database client may put the schema first: cdm.person.csv.
+            names = {_NUMBERING.sub("", stem(file)).rpartition(".")[2]}
             if not file.lower().endswith(".txt"):
                 names.update(_folders(file)[-1:])
             for name in names:
@@ -46,7 +47,7 @@ def one_copy(table: str, files: list[str], label: str) -> list[str]:
     for file in files:
         formats[not is_parquet(file), file.lower().endswith(".gz")].append(file)
     copies = {
-        frozenset((*_folders(file), _stem(file)) for file in each) for each in formats.values()
+        frozenset((*_folders(file), stem(file)) for file in each) for each in formats.values()
     }
     if len(formats) > 1 and len(copies) == 1:
         files = formats[min(formats)]
@@ -56,7 +57,7 @@ def one_copy(table: str, files: list[str], label: str) -> list[str]:
     for file in files:
         if (twin := first_seen.setdefault(_identity(file), file)) != file:
             raise _two_copies(table, twin, file, label)
-        is_whole = table in (_stem(file), _stem(files[0])) and table not in _folders(file)
+        is_whole = table in (stem(file), stem(files[0])) and table not in _folders(file)
         if file != files[0] and (is_whole or _folders(file) != _folders(files[0])):
             raise _two_copies(table, files[0], file, label)
     return files
@@ -69,12 +70,8 @@ def _two_copies(table: str, one: str, other: str, label: str) -> InputError:
     )
 
 
-def _stem(file: str) -> str:
-    return _SUFFIX.sub("", PurePosixPath(file.lower()).name)
-
-
 def _identity(file: str) -> tuple[PurePosixPath, str]:
-    return PurePosixPath(file).parent, _stem(file)
+    return PurePosixPath(file).parent, stem(file)
 
 
 def _folders(file: str) -> list[str]:

@@ -117,9 +117,9 @@ def test_variables_and_drugs_with_one_number_stay_apart(convert):
 
 
 def test_running_totals_become_increments_and_never_urine(convert):
-    totals = [100, 250, 9.2e18, 400, 30]
+    totals = [100, 250, 9.2e18, 400, 30, 25]
     dataset = convert([seen(FLUID_OUT, hour, total) for hour, total in enumerate(totals)])
-    assert events(dataset, f"hirid/{FLUID_OUT}") == [(0, 100), (1, 150), (3, 150), (4, 30)]
+    assert events(dataset, f"hirid/{FLUID_OUT}") == [(0, 100), (1, 150), (3, 150), (4, 30), (5, -5)]
     assert dropped(dataset) == {"not a possible total": 1}
     assert events(dataset, "urine") == []
 

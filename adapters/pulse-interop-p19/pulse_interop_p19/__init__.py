@@ -32,7 +32,10 @@ class P19(Adapter[Options]):
             raise InputError(f"{self.location} must hold .psv files, all with the same header.")
         header = headers.pop()
         types = dict.fromkeys(header.decode().split("|"), pl.Float64) | {"stay_id": pl.String}
-        return pl.read_csv(b"\n".join([header, *rows]), separator="|", schema=types).fill_nan(None)
+        try:
+            return pl.read_csv(b"\n".join([header, *rows]), separator="|", schema=types)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.location} holds a damaged .psv file: {error}") from error
 
     def stays(self) -> pl.DataFrame:
         return self.hours.group_by("stay_id").agg(
@@ -50,7 +53,7 @@ class P19(Adapter[Options]):
             if column == "Calcium":
                 # It mixes total calcium with ionised calcium in mmol/L and in mg/dL.
                 code += value.cut([2.5, 6], labels=["/ionised", "/unclear", ""]).cast(pl.String)
-            yield self.hours.filter(value.is_not_null()).select(
+            yield self.hours.filter(value.is_not_nan()).select(
                 "stay_id", offset=pl.col("ICULOS") / 24, code=code, value=value
             )
 

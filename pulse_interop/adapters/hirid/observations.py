@@ -117,14 +117,14 @@ def _ventilation(sources: pl.DataFrame) -> pl.DataFrame:
 
 
 def _increments(sources: pl.DataFrame) -> pl.DataFrame:
-    """Turn running totals into the millilitres since the last one. A fall is a reset to 0."""
+    """Turn running totals into the millilitres since the last one. A fall by half is a reset."""
     total, previous = pl.col("value"), pl.col("previous_value").fill_null(0)
     possible = total.is_between(0, _LARGEST_TOTAL_ML).fill_null(False)
     totals = sources.filter(pl.col("code").is_in(list(_TOTALS)))
     increments = with_previous(totals.filter(possible), ["stay_id", "code"]).select(
         *_WHO_AND_WHEN,
         "code",
-        value=pl.when(total >= previous).then(total - previous).otherwise(total).round(6),
+        value=pl.when(2 * total > previous).then(total - previous).otherwise(total).round(6),
         drop=pl.when("backfilled").then(pl.lit(_BACKFILLED)),
     )
     impossible = totals.filter(~possible).with_columns(drop=pl.lit("not a possible total"))

@@ -14,7 +14,7 @@ from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
 from pulse_interop.tables import TEXT, Tables, open_tables
 from pulse_interop.tables.header import loosely
-from pulse_interop.tables.layout import table_name
+from pulse_interop.tables.layout import stem
 
 # The columns of which any one tells an outcome.
 _OUTCOMES: Final = {
@@ -101,9 +101,8 @@ class Table(Adapter[TableOptions]):
 
     def _table(self, option: str, given: str) -> str:
         names = self._tables.names()
-        for name in (given.lower(), table_name(given)):
-            if name in names:
-                return name
+        if stem(given) in names:
+            return stem(given)
         raise InputError(
             f'There is no table or file "{given}" among: {", ".join(names) or "none"}. Give the '
             f"folder that holds the stays and events, and name one with --set {option}=NAME."

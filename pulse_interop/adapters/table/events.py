@@ -1,5 +1,6 @@
 """One table of events: long, with a column of codes, or wide, with a column for each."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -30,6 +31,8 @@ _LONG_FIELDS: Final = [name for name in _TYPES if name not in ("synonyms", "reco
 # This many midnights, and no other time, are dates.
 _NO_COINCIDENCE: Final = 10
 _HEADING: Final = re.compile(r"(?P<name>.*?)(?: *(?:\((?P<round>.*)\)|\[(?P<square>.*)\]))?", re.S)
+
+logger = logging.getLogger(__name__)
 
 
 def as_fields(rows: pa.Table, fields: Mapping[str, str]) -> pa.Table:
@@ -121,6 +124,7 @@ class EventTable:
         found = [column for column in self._columns if loosely(column) not in others]
         if not found:
             self._require("code")
+        logger.info("Reading as events the columns of %s: %s.", self._name, ", ".join(found))
         return found
 
     def _require(self, *choices: str) -> None:
