@@ -38,9 +38,13 @@ class Unmapped:
 
 def unmapped_codes(codes: list[Code]) -> list[Unmapped]:
     """Suggest variables for the codes that have none."""
+    mapped = {code.code for code in codes if code.variable}
     found = []
     for code in codes:
-        if code.variable is None:
+        if code.variable is None and code.code in mapped:
+            # A mapping has set some of this code's rows apart, and a suggestion would undo that.
+            found.append(Unmapped(code, []))
+        elif code.variable is None:
             values = code.kept.distribution
             median = values.quantile(0.5) if values.size else None
             label = code.label or code.code.partition("/")[2] or code.code

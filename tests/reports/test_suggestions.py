@@ -109,3 +109,12 @@ def test_a_formula_stays_text_in_the_draft_and_an_accepted_row_maps_it(tmp_path)
 def test_the_draft_hides_the_counts_and_values_of_a_few_patients(tmp_path):
     [row] = drafted(tmp_path, site.convert(tmp_path, extras=[site.extra("site/x", 3, value=7.0)]))
     assert (row["events"], row["stays"], row["median"]) == ("<10", "<10", "")
+
+
+def test_rows_that_a_mapping_set_apart_from_their_code_get_no_suggestion(tmp_path):
+    extras = [
+        site.extra("site/local", label="Pulse", value=80.0, synonyms=f"site/{source}")
+        for source in ("monitor", "pacemaker")
+    ]
+    [row] = drafted(tmp_path, site.convert(tmp_path, extras=extras, rows=["site/monitor,hr,"]))
+    assert (row["code"], row["suggestion"]) == ("site/local", "")
