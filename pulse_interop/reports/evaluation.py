@@ -9,7 +9,7 @@ from pulse_interop.reports.suppression import SMALLEST
 if TYPE_CHECKING:
     from pulse_interop.training.evaluation import Evaluation
 
-_METRICS = {
+METRIC_TITLES = {
     "auroc": "AUROC",
     "average_precision": "Average precision",
     "micro_auroc": "AUROC, classes pooled",
@@ -29,5 +29,5 @@ def evaluation_page(result: "Evaluation") -> str:
     }
     training = training_plots(result.log)
     return render(
-        "evaluation.html", result=result, plots=plots, training=training, metrics=_METRICS
+        "evaluation.html", result=result, plots=plots, training=training, metrics=METRIC_TITLES
     )
