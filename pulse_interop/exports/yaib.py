@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Final
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -56,20 +55,21 @@ def write_yaib(
     )
     # YAIB's last bin runs to the end of the hour that starts at the prediction.
     until = hours + 1 - 1 / HOUR / 2 if like_yaib else hours
-    measures = []
+    firsts = [pl.DataFrame(schema={"row": pl.Int32} | dict.fromkeys(YAIB_STATIC, pl.Float64))]
     with pq.ParquetWriter(folder / "dyn.parquet", _dyn_schema(stays)) as writer:
         waiting = stays.select("row", "stay_id")
         for shard in dataset.shards([*CUT_COLUMNS, "event", "value"], encoded=True):
             shard = only_variables(shard, [*yaib_hourly_variables(), *YAIB_STATIC])
             known = shard.filter(is_known(shard, until, draw_times=like_yaib))
             events = pl.DataFrame(numbered(known, dataset.stay_table))
-            measures.append(events.filter(pl.col("event").is_in(YAIB_STATIC)))
+            first = {name: pl.col("value").filter(event=name).first() for name in YAIB_STATIC}
+            firsts.append(events.group_by(row="stay_id").agg(**first))
             done = pl.col("row") <= (events["stay_id"].max() if len(events) else -1)
             _write_grid(writer, waiting.filter(done), hourly(events, like_yaib=like_yaib), hours)
             waiting = waiting.filter(~done)
         _write_grid(writer, waiting, None, hours)
 
-    static = stays.with_columns(_first_values(measures, name, stays["row"]) for name in YAIB_STATIC)
+    static = stays.join(pl.concat(firsts), on="row", how="left", maintain_order="left")
     write_frame(static.select("stay_id", "age", "sex", *YAIB_STATIC), folder / "sta.parquet")
     write_frame(stays.select("stay_id", "label"), folder / "outc.parquet")
     write_frame(stays.select("stay_id", "source_stay_id", "patient_id"), folder / "ids.parquet")
@@ -100,13 +100,3 @@ def _write_grid(
         grid = grid.join(cells, on=["row", "hour"], how="left", maintain_order="left")
     table = grid.with_columns(time=pl.col("hour") * HOUR).select(writer.schema.names).to_arrow()
     writer.write_table(table.cast(writer.schema))
-
-
-def _first_values(measures: list[pl.DataFrame], name: str, rows: pl.Series) -> pl.Series:
-    first = np.full(int(rows.to_numpy().max()) + 1, np.nan)
-    for events in measures:
-        own = events.filter(pl.col("stay_id") < len(first), event=name).unique(
-            "stay_id", keep="first"
-        )
-        first[own["stay_id"].to_numpy()] = own["value"].to_numpy()
-    return pl.Series(name, first[rows.to_numpy()], nan_to_null=True)

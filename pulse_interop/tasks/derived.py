@@ -15,6 +15,8 @@ from pulse_interop.tasks.times import DAY, HOUR
 # These two limits are those of MIT's mimic-code.
 GCS_PART_HOLDS: Final = 6 * HOUR
 FIO2_HOLDS: Final = 4 * HOUR
+# Hospitals that chart an infusion's rate do so about hourly.
+RATE_HOLDS: Final = 4 * HOUR
 # Some hospitals note ventilation once a day. No derived variable looks further back or ahead.
 VENTILATION_MARKS_JOIN: Final = 30 * HOUR
 
@@ -45,6 +47,17 @@ def rows_of(events: pl.LazyFrame, *names: str) -> pl.LazyFrame:
     return events.filter(pl.col("event").is_in(names))
 
 
+def while_given(rows: pl.LazyFrame, holds: int) -> pl.LazyFrame:
+    """Return a treatment's spells. A row with no end lasts until the next, if within `holds`.
+
+    A value of 0 is a treatment that has stopped, and no value is one given at an unknown rate.
+    """
+    following = pl.col("start").shift(-1).over("stay")
+    joined = pl.when(following - pl.col("start") <= holds).then(following)
+    spells = rows.with_columns(end=pl.coalesce("end", joined))
+    return spells.filter(pl.col("value").ne_missing(0)).select(SERIES)
+
+
 def _latest(moments: pl.LazyFrame, other: pl.LazyFrame, within: int | None = None) -> pl.LazyFrame:
     return moments.join_asof(other, on="start", by="stay", tolerance=within, check_sortedness=False)
 
@@ -61,12 +74,9 @@ def _gcs(events: pl.LazyFrame, window: Span) -> pl.LazyFrame:
 
 
 def _invasive_vent(events: pl.LazyFrame, window: Span) -> pl.LazyFrame:
-    """Intervals as recorded, and each mark extended to the next one if that comes soon."""
+    """Ventilation of no stated kind counts as invasive."""
     rows = rows_of(events, "mech_vent").filter(pl.col("text").ne_missing("noninvasive"))
-    following = pl.col("start").shift(-1).over("stay")
-    joined = pl.when(following - pl.col("start") <= VENTILATION_MARKS_JOIN).then(following)
-    rows = rows.with_columns(end=pl.coalesce("end", joined))
-    return rows.filter(pl.col("value").ne_missing(0)).select(SERIES)
+    return while_given(rows, VENTILATION_MARKS_JOIN)
 
 
 def _pf_ratio(events: pl.LazyFrame, window: Span) -> pl.LazyFrame:

@@ -13,7 +13,15 @@ from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.cohorts import Mask
 from pulse_interop.tasks.definitions import Condition
-from pulse_interop.tasks.derived import DERIVED, SERIES, VENTILATION_MARKS_JOIN, Span, rows_of
+from pulse_interop.tasks.derived import (
+    DERIVED,
+    RATE_HOLDS,
+    SERIES,
+    VENTILATION_MARKS_JOIN,
+    Span,
+    rows_of,
+    while_given,
+)
 from pulse_interop.tasks.encoded import among, numbered
 from pulse_interop.tasks.outcomes import in_seconds
 from pulse_interop.tasks.times import HOUR, record_ends
@@ -145,8 +153,7 @@ def _series(events: pl.LazyFrame, name: str, window: Span) -> pl.LazyFrame:
         return DERIVED[name].compute(events, window)
     rows = rows_of(events, name).select(SERIES)
     if name in variables() and variables()[name].is_treatment:
-        # A rate of 0 is a drug that is not running, and no rate is a drug given at an unknown one.
-        return rows.filter(pl.col("value").ne_missing(0))
+        return while_given(rows, RATE_HOLDS if is_rate(variables()[name].unit) else 0)
     return rows
 
 

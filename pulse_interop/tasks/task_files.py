@@ -29,12 +29,14 @@ def choose(requested: Sequence[str]) -> TaskFile:
     groups = dict(builtin().groups)
     tasks = {}
     for item in requested:
-        if item in builtin().tasks:
+        if item == "all":
+            tasks |= builtin().tasks
+        elif item in builtin().tasks:
             tasks[item] = builtin().tasks[item]
         elif item.lower().endswith(".toml") or Path(item).is_file():
             file = _parse(Path(item))
             # A model's head is found by name, so one name must never mean two things.
-            taken = {"stay_id", *builtin().tasks, *tasks} & set(file.tasks)
+            taken = {"stay_id", "all", *builtin().tasks, *tasks} & set(file.tasks)
             taken |= {*groups, *variables(), *DERIVED} & set(file.groups)
             if taken:
                 raise InputError(f"{item}: the name {min(taken)} is taken. Choose another.")

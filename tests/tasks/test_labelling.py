@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from importlib import import_module
 
 import pandas as pd
 import pyarrow.compute as pc
@@ -9,11 +10,13 @@ import pytest
 
 import pulse_interop as pi
 from pulse_interop.tasks.phenotypes import phenotype_of
+from pulse_interop.testing.hospital import synthetic_hospital
 
 
 def labels_by(dataset, ids=None):
     labels = pi.labels(dataset).set_index("stay_id")
-    labels["phenotype"] = labels["phenotype"].map(frozenset)
+    if "phenotype" in labels:
+        labels["phenotype"] = labels["phenotype"].map(frozenset)
     return labels if ids is None else labels[labels.index.isin(ids)].rename(ids)
 
 
@@ -88,6 +91,24 @@ def test_the_omop_demo_has_mimics_labels(demo, mimic, discharged_before_death):
         lost = set(map(phenotype_of, absent["system"], absent["code"]))
         assert mimic.loc[stay, "phenotype"] ^ omop.loc[stay, "phenotype"] <= lost
     assert not found
+
+
+def test_the_synthetic_hospital_has_the_same_labels_in_every_layout(tmp_path):
+    hospital = synthetic_hospital(patients=40)
+
+    def through(source, **options):
+        writer = import_module(f"pulse_interop.testing.writers.{source}")
+        return labels_by(pi.convert(source, writer.write(hospital, tmp_path / source), **options))
+
+    expected = through("fhir", follow_up_days=365)
+    assert len(expected.columns) == 18
+    assert not differences(expected, through("omop", follow_up_days=365))
+    # Marks of ventilation cannot show a break of under 30 hours.
+    for source in ("eicu", "hirid"):
+        assert set(differences(expected, through(source))) <= {
+            "ventilation_12h",
+            "sofa_respiratory",
+        }
 
 
 def test_eicu_knows_nothing_after_discharge(demo):

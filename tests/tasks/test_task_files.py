@@ -53,6 +53,7 @@ def test_outcome_tasks_take_other_limits(task_file):
 def test_files_and_built_in_names_mix(task_file):
     own = task_file('[tasks.fever]\nwindow = 12\nwhen = { variable = "temp", above = 38.3 }')
     assert list(choose(["los_3d", own]).tasks) == ["los_3d", "fever"]
+    assert len(choose(["all", own]).tasks) == 19
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,14 @@ def test_an_infusion_counts_while_it_runs_at_any_rate_but_zero():
     ) == [1, 0, 1, 1, 0]
 
 
+def test_a_charted_rate_holds_until_the_next_one_within_4_hours():
+    def charted(first, stopped):
+        return stay(event("norepi_rate", first, 0.1), event("norepi_rate", stopped, 0))
+
+    stays = [charted(33, 37), charted(33 - SECOND, 37), charted(35, 36)]
+    assert labels_of("vasopressor_12h", *stays) == [1, 0, 0]
+
+
 def test_an_order_is_not_an_administration():
     ordered = stay(event("norepi_rate", 10, until=65, kind="order"))
     assert labels_of("vasopressor_12h", ordered) == [0]
