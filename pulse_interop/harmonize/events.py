@@ -59,10 +59,12 @@ def build_events(
         "text": rows.text.take(order),
     }
     pulse = catalogue.where("variable", "hr").take(item)
+    # A record with only today's date is known at midnight, which an open stay has yet to reach.
+    timed = known - offset < 0.999
     summary = ShardSummary(
         tally(rows.item, fates),
         np.bincount(stay, minlength=len(stay_ids)).tolist(),
-        _latest(known, stay, len(stay_ids)),
+        _latest(np.where(timed, known, offset), stay, len(stay_ids)),
         _latest(offset[pulse], stay[pulse], len(stay_ids)),
     )
     return pa.table({name: events[name] for name in EVENTS.names}), summary
