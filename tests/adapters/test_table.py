@@ -163,8 +163,9 @@ def test_a_datasets_own_frames_convert_to_the_same_dataset(tmp_path):
     pd.testing.assert_frame_equal(again.events(), dataset.events())
 
 
-def test_mimics_frames_convert_to_the_same_dataset(demo):
-    dataset = demo("mimic-iv")
+@pytest.mark.parametrize("source", ["mimic-iv", "fhir"])
+def test_a_real_sources_frames_convert_to_the_same_dataset(demo, source):
+    dataset = demo(source)
     stays = dataset.stays()[:8]
     events = dataset.events(stays["stay_id"])
     again = pi.convert("table", {"stays": stays, "events": events})

@@ -92,10 +92,12 @@ class EventTable:
     def _long(
         self, fields: dict[str, columns.Column], results: "_Results"
     ) -> dict[str, columns.Column]:
-        event = fields.pop("event", fields.get("code"))
-        written = fields.get("code", event)
-        code = columns.either(pc.is_valid(written), written, event)
-        fields |= {"code": columns.per_value(code, _with_system), "synonyms": event}
+        if "event" in fields and "code" in fields:
+            # A dataset's own events: their codes are final, and `event` names the variable.
+            fields["synonyms"] = fields.pop("event")
+        else:
+            written = fields.pop("event" if "event" in fields else "code")
+            fields |= {"code": columns.per_value(written, _with_system), "synonyms": written}
         if "value" in fields:
             fields["value"], text = results.read(fields["value"], self.fields["value"])
             fields.setdefault("text", text)
@@ -168,4 +170,4 @@ def _is_filled(cells: columns.Column) -> pa.Array:
 
 def _with_system(codes: pa.Array) -> pa.Array:
     local = pc.binary_join_element_wise("table/", codes, "")
-    return pc.if_else(pc.match_substring_regex(codes, r"^[a-z][a-z0-9-]+/."), codes, local)
+    return pc.if_else(pc.match_substring_regex(codes, r"^[a-z][a-z0-9-]+:?/."), codes, local)
