@@ -1,0 +1,89 @@
+"""The `evaluate` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pulse_interop.cli import options
+from pulse_interop.cli.train import SPLITS, Device
+
+if TYPE_CHECKING:
+    from pulse_interop.training.evaluation import TaskEvaluation
+
+Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A ready table of labels.")]
+Cohort = Annotated[str | None, typer.Option(metavar="NAME", help="The cohort, as for `labels`.")]
+Splits = Annotated[str | None, typer.Option(metavar="CSV", help=SPLITS)]
+AllStays = Annotated[
+    bool, typer.Option("--all-stays", help="Also score stays that the model may have seen.")
+]
+
+
+def evaluate(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A folder, a Hugging Face id, or pulse-open.")
+    ],
+    data: options.Input,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For metrics.json and report.html.")],
+    source: options.Source = None,
+    tasks: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Names or TOML files. By default the model's.")
+    ] = None,
+    hours: Annotated[
+        float | None,
+        typer.Option(metavar="H", help="By default 24, or the nearest that the model knows."),
+    ] = None,
+    labels: Labels = None,
+    cohort: Cohort = None,
+    splits: Splits = None,
+    all_stays: AllStays = False,
+    baseline: Annotated[
+        bool, typer.Option("--baseline", help="Compare with LightGBM on the same split.")
+    ] = False,
+    device: Device = None,
+    mapping: options.Mapping = None,
+    pairs: options.Set = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score a model on the stays that it was not trained on."""
+    from pulse_interop.api import evaluate as api
+    from pulse_interop.cli.printing import console
+
+    result = api.evaluate(
+        model,
+        data,
+        out,
+        tasks=tasks,
+        hours=hours,
+        labels=labels,
+        cohort=cohort,
+        splits=splits,
+        all_stays=all_stays,
+        baseline=baseline,
+        device=device,
+        overwrite=overwrite,
+        source=source,
+        mapping=mapping,
+        **options.adapter_options(pairs),
+    )
+    for name, task in result.tasks.items():
+        counts = f"{task.scores.stays:,} stays, {task.scores.outcomes:,} outcomes"
+        console.print(f"\n{name} at hour {result.hours:g}: {counts}", style="bold")
+        _print_scores(task)
+    console.print(f"\nIntervals are 95%, by patient. Wrote metrics.json and report.html in {out}")
+
+
+def _print_scores(task: "TaskEvaluation") -> None:
+    from pulse_interop.cli.printing import print_table
+    from pulse_interop.reports.evaluation import METRIC_TITLES
+
+    compared = {"Model": task.scores, "LightGBM": task.baseline, "Difference": task.difference}
+    columns = {title: scores for title, scores in compared.items() if scores}
+    # Three columns fit a terminal only with each interval under its value.
+    gap = "\n(" if task.baseline else " ("
+    rows = (
+        [title, *(scores.text(metric).replace(" (", gap) for scores in columns.values())]
+        for metric, title in METRIC_TITLES.items()
+        if metric in task.scores.values
+    )
+    print_table(["", *columns], rows)

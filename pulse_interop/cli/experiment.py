@@ -1,0 +1,88 @@
+"""The `experiment` command."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pulse_interop.cli import options
+from pulse_interop.cli.evaluate import AllStays, Cohort, Labels, Splits
+from pulse_interop.cli.train import Config, Device, Epochs, Preset, Setting, settings_from
+
+STUDIES = "cross-validation, transfer, limited-variables, windows, long-stays, ablations, masking or tsne."
+
+
+def experiment(
+    name: Annotated[str, typer.Argument(metavar="NAME", help=STUDIES)],
+    data: options.Input,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the tables and the plot.")],
+    source: options.Source = None,
+    values: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="The folds, percentages, hours and so on to compare."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="How often to repeat each run.")] = 3,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="As for `finetune`.")
+    ] = None,
+    preset: Preset = None,
+    tasks: Annotated[str | None, typer.Option(metavar="A,B", help="As for `finetune`.")] = None,
+    hours: Annotated[float | None, typer.Option(metavar="H", help="As for `finetune`.")] = None,
+    labels: Labels = None,
+    cohort: Cohort = None,
+    splits: Splits = None,
+    all_stays: AllStays = False,
+    epochs: Epochs = None,
+    device: Device = None,
+    config: Config = None,
+    setting: Setting = None,
+    mapping: options.Mapping = None,
+    pairs: options.Set = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Run one of the paper's studies on your data. Run it again to resume."""
+    from pulse_interop.api import experiment as api
+    from pulse_interop.cli.printing import console, print_table
+
+    summary = api.experiment(
+        name,
+        data,
+        out,
+        values=values,
+        seeds=seeds,
+        start=start,
+        preset=preset,
+        tasks=tasks,
+        hours=hours,
+        labels=labels,
+        cohort=cohort,
+        splits=splits,
+        all_stays=all_stays,
+        epochs=epochs,
+        device=device,
+        config=config,
+        settings=settings_from(setting),
+        overwrite=overwrite,
+        source=source,
+        mapping=mapping,
+        **options.adapter_options(pairs),
+    )
+    varied = summary.columns[2]
+    headers = ["Model", varied.replace("_", " ").capitalize(), "Runs", "AUROC", "Average precision"]
+    for task, table in summary.groupby("task"):
+        console.print(f"\n{task}", style="bold")
+        rows = (
+            [row["model"], row[varied], row["runs"]]
+            + [_spread(row, metric) for metric in ("auroc", "average_precision")]
+            for row in table.to_dict("records")
+        )
+        print_table(headers, rows)
+    console.print(f"\nWrote summary.csv, runs.csv and plot.png in {out}")
+
+
+def _spread(row: Any, metric: str) -> str:
+    mean, deviation = row[metric], row[f"{metric}_sd"]
+    if math.isnan(mean):
+        return "undefined"
+    return f"{mean:.3f}" + ("" if math.isnan(deviation) else f" ± {deviation:.3f}")

@@ -1,0 +1,106 @@
+"""Perform a study's runs, keeping each as it ends, then write its tables and plot."""
+
+import json
+import logging
+import shutil
+from typing import Final
+from urllib.parse import quote
+
+import pandas as pd
+import pyarrow as pa
+
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.output import check_free, replacing, write_table
+from pulse_interop.training.experiments.bench import Bench, Row
+from pulse_interop.training.experiments.plots import draw
+from pulse_interop.training.experiments.studies import STUDIES, Run
+from pulse_interop.training.metrics import MIN_OUTCOMES
+
+logger = logging.getLogger(__name__)
+
+SUMMARISED: Final = ["auroc", "average_precision", "brier"]
+
+
+def conduct(
+    bench: Bench, values: list[str], seeds: int, *, overwrite: bool = False
+) -> pd.DataFrame:
+    """Return the study's summary: a row for each task, model and value."""
+    study, first = STUDIES[bench.study], bench.settings.seed
+    listed = (
+        run
+        for seed in range(first, first + (seeds if study.repeats_over_seeds else 1))
+        for value in values
+        for run in study.runs(bench, value, seed)
+    )
+    runs = list({(run.model, run.value, run.repeat): run for run in listed}.values())
+    # Refuses a split that leaves nothing to test on, before any training.
+    bench.test_stays(bench.part)
+    _claim(bench, overwrite)
+    rows = []
+    for number, run in enumerate(runs, start=1):
+        place = {"model": run.model, study.varied: run.value, "repeat": run.repeat}
+        title = f"Run {number} of {len(runs)}: " + ", ".join(f"{k} {v}" for k, v in place.items())
+        rows += [place | row for row in _kept_or_performed(bench, run, title)]
+
+    results = pd.DataFrame(rows)
+    if "auroc" not in results:
+        if not any(bench.store.iterdir()):
+            bench.store.rmdir()
+        raise InputError(f"No run could be made. {results['note'].iloc[-1]}")
+    summary = _summary(results, study.varied)
+    if few := ", ".join(summary.loc[summary["outcomes"] < MIN_OUTCOMES, "task"].unique()):
+        logger.warning(f"Too few outcomes among the test stays to judge any difference in {few}.")
+    for file, table in (("runs", results), ("summary", summary)):
+        table = table.drop(columns="points", errors="ignore").round(4).convert_dtypes()
+        write_table(pa.Table.from_pandas(table, preserve_index=False), bench.out / f"{file}.csv")
+    with replacing(bench.out / "plot.png") as draft:
+        draw(study, results, summary, draft)
+    with replacing(bench.out / "method.json") as draft:
+        draft.write_text(json.dumps(bench.method, indent=2) + "\n")
+    return summary
+
+
+def _claim(bench: Bench, overwrite: bool) -> None:
+    """Resume in a folder that holds this very experiment; take any other only when told to."""
+    earlier = [store for store in bench.out.glob(".runs-*") if store != bench.store]
+    if earlier and not overwrite:
+        raise InputError(
+            f"{bench.out} holds an experiment with other data, settings or starting model. "
+            "Name a new folder, or pass --overwrite."
+        )
+    if not bench.store.exists():
+        check_free(bench.out, overwrite)
+    for store in earlier:
+        shutil.rmtree(store)
+    bench.out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    bench.store.mkdir(mode=0o700, exist_ok=True)
+
+
+def _kept_or_performed(bench: Bench, run: Run, title: str) -> list[Row]:
+    file = bench.store / f"{quote(f'{run.model} {run.value} {run.repeat}', safe='')}.json"
+    logger.info(title + (" (done before)" if file.exists() else ""))
+    if file.exists():
+        kept: list[Row] = json.loads(file.read_bytes())
+        return kept
+    bench.work.mkdir(mode=0o700, exist_ok=True)
+    try:
+        rows = run.perform()
+        with replacing(file) as draft:
+            draft.write_text(json.dumps(rows))
+    # One percent of a small site's labels may hold no outcome; that is a finding, not a failure.
+    except InputError as error:
+        logger.warning(f"This run gives no figure. {error}")
+        rows = [{"task": task, "note": str(error)} for task in bench.method["tasks"]]
+    shutil.rmtree(bench.work)
+    return rows
+
+
+def _summary(results: pd.DataFrame, varied: str) -> pd.DataFrame:
+    numbers = results.astype(dict.fromkeys(SUMMARISED, float))
+    groups = numbers.groupby(["task", "model", varied], sort=False)
+    columns = {"runs": groups["auroc"].count()}
+    columns |= {name: groups[name].min() for name in ("stays", "outcomes")}
+    for metric in SUMMARISED:
+        columns |= {metric: groups[metric].mean(), f"{metric}_sd": groups[metric].std()}
+    summary = pd.DataFrame(columns).reset_index()
+    return summary.sort_values(["task", "model"], kind="stable", ignore_index=True)
