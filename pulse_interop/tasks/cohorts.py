@@ -109,7 +109,8 @@ def explain_empty(dataset: Dataset, attrition: Mapping[str, int]) -> str:
     """Say why no stay is left."""
     removed = "; ".join(f"{rule}: {count:,}" for rule, count in attrition.items() if count)
     message = f"None of the {dataset.stay_table.num_rows:,} stays is in the cohort ({removed})."
-    if max(attrition, key=attrition.__getitem__).startswith("age"):
+    median_age = pc.approximate_median(dataset.stay_table["age"]).as_py()
+    if median_age is not None and not Cohort.min_age <= median_age <= Cohort.max_age:
         ages = pc.min_max(dataset.stay_table["age"]).as_py()
         message += (
             f" Ages run from {ages['min']:.0f} to {ages['max']:.0f}. If these patients are adults, "

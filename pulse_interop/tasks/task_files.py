@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.definitions import Events, TaskFile
+from pulse_interop.tasks.definitions import Events, Task, TaskFile
 from pulse_interop.tasks.derived import DERIVED
 
 MAX_BYTES = 1_000_000
@@ -27,7 +27,7 @@ def choose(requested: Sequence[str]) -> TaskFile:
     if not requested:
         return builtin()
     groups = dict(builtin().groups)
-    tasks = {}
+    tasks: dict[str, Task] = {}
     for item in requested:
         if item == "all":
             tasks |= builtin().tasks

@@ -38,7 +38,7 @@ def mimic(demo):
 
 @pytest.fixture(scope="module")
 def discharged_before_death(demo, mimic):
-    """OMOP and FHIR have the day of death, so they place it at the hospital discharge."""
+    """OMOP and FHIR put these deaths at the hospital discharge, inside the window."""
     stays = demo("mimic-iv").stays().set_index("stay_id").loc[mimic.index]
     return set(stays.query("hospital_discharge_offset <= 3.5 < death_offset <= los").index)
 
@@ -73,11 +73,11 @@ def test_the_omop_demo_has_mimics_labels(demo, mimic, discharged_before_death):
 
     # CDM 5.3 has no end for a procedure, so ventilation is known only near its marks.
     assert theirs.events(variables="mech_vent")["end_offset"].isna().all()
-    for task in ("ventilation_12h", "sofa_respiratory"):
+    for task, count in {"ventilation_12h": 1, "sofa_respiratory": 3}.items():
         stays = found.pop(task)
         throughout = ours.events(stays, "mech_vent").query("offset < 1.5 and end_offset > 2.5")
         assert set(throughout["stay_id"]) == stays
-        assert len(stays) <= 2
+        assert len(stays) == count
 
     # The export has no urine for these stays, whose class 3 rests on it.
     oliguric = found.pop("sofa_renal")
@@ -105,10 +105,8 @@ def test_the_synthetic_hospital_has_the_same_labels_in_every_layout(tmp_path):
     assert not differences(expected, through("omop", follow_up_days=365))
     # Marks of ventilation cannot show a break of under 30 hours.
     for source in ("eicu", "hirid"):
-        assert set(differences(expected, through(source))) <= {
-            "ventilation_12h",
-            "sofa_respiratory",
-        }
+        found = differences(expected, through(source))
+        assert set(found) <= {"ventilation_12h", "sofa_respiratory"}
 
 
 def test_eicu_knows_nothing_after_discharge(demo):
