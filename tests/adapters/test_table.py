@@ -170,4 +170,10 @@ def test_a_real_sources_frames_convert_to_the_same_dataset(demo, source):
     events = dataset.events(stays["stay_id"])
     again = pi.convert("table", {"stays": stays, "events": events})
     pd.testing.assert_frame_equal(again.stays(), stays)
-    pd.testing.assert_frame_equal(again.events(), events)
+
+    # Cells are trimmed, and FHIR's ties go by resource ids that a dataset does not keep.
+    found, expected = (
+        rows.assign(text=rows["text"].str.strip()).sort_values(list(rows), ignore_index=True)
+        for rows in (again.events(), events)
+    )
+    pd.testing.assert_frame_equal(found, expected)
