@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Final
 
 import polars as pl
@@ -72,7 +73,10 @@ class Omop(Adapter[OmopOptions]):
         place = self.options.vocabulary
         if place is None:
             return self._tables
-        is_path = "/" in place or "\\" in place or "://" not in str(self.location)
+        if "://" in place:
+            # Options are kept in the dataset, and a URL may hold a password.
+            raise InputError("The option vocabulary takes a schema, folder or zip, not a URL.")
+        is_path = Path(place).exists() or Path(self.location).is_dir()
         tables = self._open(place, None) if is_path else self._open(self.location, place)
         tables.columns("concept")
         return tables

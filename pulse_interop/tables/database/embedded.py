@@ -1,6 +1,7 @@
 """Databases that are one file."""
 
 import threading
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -29,6 +30,10 @@ class _DatabaseFile(Engine):
     def fingerprint(self, tables: Sequence[sa.TableClause]) -> object:
         return self._state
 
+    @abstractmethod
+    def rows(self, query: sa.ClauseElement, part: str | None) -> Iterator[pa.Table]:
+        """Run any statement."""
+
     def _ask(self, sql: str, **parameters: object) -> list[Any]:
         texts = [sa.bindparam(name, value, sa.Text) for name, value in parameters.items()]
         batches = self.rows(sa.text(sql).bindparams(*texts), None)
@@ -47,9 +52,13 @@ class DuckDB(_DatabaseFile):
         super().__init__(path)
         self._errors = (duckdb.Error, pa.ArrowInvalid, OSError)
         # It only scans, so it needs little memory, and it must never download an extension.
-        settings = {"memory_limit": "256MB", "threads": 1, "autoinstall_known_extensions": False}
+        settings: dict[str, Any] = {
+            "memory_limit": "256MB",
+            "threads": 1,
+            "autoinstall_known_extensions": False,
+        }
         try:
-            self._connection = duckdb.connect(path, read_only=True, config={**settings})
+            self._connection = duckdb.connect(path, read_only=True, config=settings)
         except self._errors as error:
             raise self._failure(error) from error
 

@@ -36,7 +36,7 @@ _BEGIN: Final = (
     "SET LOCAL statement_timeout = 0",
 )
 _NATIVE_TYPES: Final = frozenset(
-    {"bool", "int2", "int4", "int8", "float8", "numeric", "text", "varchar"}
+    {"bool", "int2", "int4", "int8", "float8", "text", "varchar"}
     | {"date", "timestamp", "timestamptz"}
 )
 # The table and, if it is partitioned or inherited from, all the tables below it.
@@ -112,7 +112,7 @@ class Postgres(Engine):
         return [f"pages {first}-{first + PART_PAGES}" for first in range(0, pages, PART_PAGES)]
 
     def readable(self, column: sa.ColumnElement[Any], declared: str) -> sa.ColumnElement[Any]:
-        # As text, the 4-byte float 7.4 stays 7.4.
+        # As text, the 4-byte float 7.4 stays 7.4, and a numeric arrives faster than in binary.
         return column if declared in _NATIVE_TYPES else column.cast(sa.Text)
 
     def rows(self, query: sa.Select[Any], part: str | None) -> Iterator[pa.Table]:

@@ -30,7 +30,7 @@ def write(hospital: Hospital, path: Path) -> Path:
     (path / "set-a").mkdir(parents=True, exist_ok=True)
     for (stay_id,), record in rows.partition_by("stay_id", as_dict=True).items():
         record.drop("stay_id").write_csv(path / "set-a" / f"{stay_id}.txt")
-    outcomes = {
+    outcomes: dict[str, pl.Expr | int] = {
         "RecordID": pl.col("stay_id"),
         "SAPS-I": _UNKNOWN,
         "SOFA": _UNKNOWN,

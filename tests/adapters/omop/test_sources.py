@@ -139,6 +139,11 @@ def test_a_fault_gives_one_message_a_failing_exit_and_no_password(
     assert not (tmp_path / "site").exists()
 
 
+def test_a_url_is_refused_as_an_option_since_options_are_saved(folder, postgres):
+    with pytest.raises(InputError, match="not a URL"):
+        pi.convert("omop", folder, vocabulary=postgres.url)
+
+
 def test_another_sources_files_are_refused_as_no_cdm(tmp_path):
     (tmp_path / "patient.csv").write_text("patientunitstayid,age\n1,50\n")
     with pytest.raises(InputError, match=r"no table person\. It has: patient\..*--source right"):
