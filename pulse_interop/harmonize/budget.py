@@ -14,7 +14,7 @@ _FIXED = 350 * _MB
 _READER = 250 * _MB
 _BYTES_PER_ROW = 400
 # Past these, larger pieces are no faster.
-_RUN_BYTES = 48 * _MB
+_RUN_BYTES = 24 * _MB
 _SHARD_ROWS = 500_000
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from pulse_interop.harmonize.order import MAX_SHARD_STAYS, changes
+from pulse_interop.harmonize.order import MAX_SHARD_STAYS, argsort, changes
+from pulse_interop.harmonize.placement import DROPPED
 
 # A shard reads whole blocks, so small ones waste little on other shards' stays.
 _BLOCK_ROWS = 16_384
@@ -45,10 +46,8 @@ def sorted_runs(batches: Iterable[pa.Table], run_bytes: float) -> Iterator[pa.Ta
 
 def _by_stay(batches: list[pa.Table]) -> pa.Table:
     rows = join_rows(batches)
-    # Sorting packed integers is several times faster than an argsort.
-    packed = (rows["stay"].to_numpy().astype(np.int64) << 32) | np.arange(rows.num_rows)
-    packed.sort()
-    return rows.take(packed[np.searchsorted(packed, 0) :].astype(np.uint32))
+    stays = rows["stay"].to_numpy()
+    return rows.take(argsort(stays)[np.count_nonzero(stays == DROPPED) :])
 
 
 def join_rows(tables: Sequence[pa.Table]) -> pa.Table:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ from pulse_interop.harmonize.runs import (
 )
 from pulse_interop.harmonize.workspace import read_receipt, write_receipt
 from pulse_interop.schemas.events import EVENTS
+from pulse_interop.tables.streams import read_ahead
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,11 @@ def read_part(
         gatherer = Gatherer(stays, on_rows)
         runs: list[Run] = []
         counts: Counter[int] = Counter()
-        for rows in sorted_runs(gatherer.rows(adapter.records(part)), run_bytes):
-            runs.append(write_run(rows, stem.with_suffix(f".{len(runs)}.arrow")))
-            counts.update(count_rows(rows))
+        # One large file is most of the work, so it is parsed while its last batch is gathered.
+        with closing(read_ahead(iter(adapter.records(part)))) as frames:
+            for rows in sorted_runs(gatherer.rows(frames), run_bytes):
+                runs.append(write_run(rows, stem.with_suffix(f".{len(runs)}.arrow")))
+                counts.update(count_rows(rows))
         done = [list(gatherer.items), list(gatherer.dropped.items()), list(counts.items()), runs]
         write_receipt(receipt, done)
     items, dropped, rows_by_stay, files = done
@@ -103,7 +107,7 @@ def write_parquet(table: pa.Table, path: Path) -> None:
     pq.write_table(
         table,
         sink,
-        compression="zstd",
+        compression="snappy",
         use_dictionary=[field.name for field in EVENTS if field.type == pa.string()],
         write_statistics=False,
         store_schema=False,
