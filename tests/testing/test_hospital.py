@@ -21,6 +21,7 @@ def test_a_few_hundred_patients_give_all_18_tasks_more_than_one_class(tmp_path, 
     dataset = pi.convert("omop", database, follow_up_days=FOLLOW_UP_DAYS)
     labels = pi.labels(dataset).drop(columns="stay_id")
     assert dataset.manifest.synthetic
+    assert {"deg F", "lbs", "µmol/l", "kPa", "mcg/min"} <= set(dataset.audit()["source_unit"])
     assert labels.shape[1] == 18
     assert [task for task in labels if labels[task].dropna().map(str).nunique() < 2] == []
 

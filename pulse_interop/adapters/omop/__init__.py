@@ -58,7 +58,7 @@ class Omop(Adapter[OmopOptions]):
 
     @cached_property
     def _tables(self) -> Tables:
-        tables = self._open(self.location, self.options.schema)
+        tables = self._open(self.location, self.options.schema_name)
         for required in ("person", "visit_occurrence", "measurement"):
             try:
                 tables.columns(required)
@@ -90,7 +90,7 @@ class Omop(Adapter[OmopOptions]):
         if self.options.cohort_table is None and self.options.cohort_id is None:
             return None
         schema, _, table = (self.options.cohort_table or "cohort").rpartition(".")
-        return self._open(self.location, schema or self.options.schema), table.lower()
+        return self._open(self.location, schema or self.options.schema_name), table.lower()
 
     @cached_property
     def _visits(self) -> Visits:
