@@ -69,8 +69,8 @@ def _draw_series(axes: Axes, events: pd.DataFrame, scale: Normalize, hour: float
     for edge in (0, hour):
         axes.axvline(edge, color=_NEUTRAL, linewidth=0.8)
     axes.plot(events["hour"], values, color="#bbbbbb", linewidth=0.8)
-    colours = {"c": events["effect"] * 100, "cmap": _COLOURS, "norm": scale}
-    axes.scatter(events["hour"], values, 34, edgecolors=_INK, linewidths=0.4, zorder=3, **colours)
+    dots = axes.scatter(events["hour"], values, 34, events["effect"] * 100, zorder=3)
+    dots.set(cmap=_COLOURS, norm=scale, edgecolor=_INK, linewidth=0.4)
     ends = sorted({measured.min(), measured.max()}) if len(measured) else []
     axes.set_yticks(ends, [f"{end:.3g}" if abs(end) < 1000 else f"{end:,.0f}" for end in ends])
     axes.margins(y=0.3)

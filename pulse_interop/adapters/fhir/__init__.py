@@ -34,7 +34,6 @@ class FhirAdapter(Adapter[FhirOptions]):
 
     def __init__(self, location: Any, options: FhirOptions) -> None:
         super().__init__(location, options)
-        self._feed = _feed(location, options)
         self._opening = Lock()
         self._opened: tuple[Census, list[str]] | None = None
 
@@ -54,7 +53,8 @@ class FhirAdapter(Adapter[FhirOptions]):
         return census.stays()
 
     def parts(self) -> list[str]:
-        return self._feed.parts(self._open()[0].patients)
+        census, _ = self._open()
+        return self._feed.parts(census.patients)
 
     def records(self, part: str) -> Iterator[pa.Table]:
         census, _ = self._open()
@@ -69,7 +69,19 @@ class FhirAdapter(Adapter[FhirOptions]):
         return super().fingerprint() if isinstance(self._feed, FileFeed) else None
 
     def close(self) -> None:
-        self._feed.close()
+        if "_feed" in vars(self):
+            self._feed.close()
+
+    @cached_property
+    def _feed(self) -> Feed:
+        given = self.location
+        if not isinstance(given, str | Path) or str(given).lstrip().startswith(("{", "[{")):
+            return MemoryFeed(given)
+        if "://" in str(given):
+            from pulse_interop.adapters.fhir.server import ServerFeed
+
+            return ServerFeed(str(given), self.options)
+        return FileFeed(Path(given))
 
     @cached_property
     def _diagnoses(self) -> pa.Table:
@@ -85,16 +97,6 @@ class FhirAdapter(Adapter[FhirOptions]):
                 held = (name for name in _KINDS if self._feed.holds(name, census.patients))
                 self._opened = census, [kind for name in held for kind in _KINDS[name]]
             return self._opened
-
-
-def _feed(location: Any, options: FhirOptions) -> Feed:
-    if not isinstance(location, str | Path) or str(location).lstrip().startswith(("{", "[{")):
-        return MemoryFeed(location)
-    if "://" in str(location):
-        from pulse_interop.adapters.fhir.server import ServerFeed
-
-        return ServerFeed(str(location), options)
-    return FileFeed(Path(location))
 
 
 @hookimpl

@@ -3,14 +3,15 @@
 import codecs
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import orjson
 
-from pulse_interop.adapters.fhir.layouts import Element
+from pulse_interop.adapters.fhir.layouts import LAYOUTS, Element
 from pulse_interop.schemas.errors import InputError
 
-CORRECTED = ("corrected", "amended")
+CORRECTED: Final = ("corrected", "amended")
+_SPELLINGS: Final = {name.lower(): name for name in (*LAYOUTS, "Bundle")}
 
 
 class Entry(NamedTuple):
@@ -42,6 +43,13 @@ def is_resource(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("resourceType"), str)
 
 
+def is_type(name: str | None) -> bool:
+    """Say whether this can be a resource type. A misspelled one would be skipped unseen."""
+    if not name or name.lower() in _SPELLINGS:
+        return name in _SPELLINGS.values()
+    return name.isascii() and name.isalnum() and name[0].isupper()
+
+
 def whole_entries(document: Any, origin: str) -> list[Entry]:
     """List the resources in a document that is the whole input."""
     if next_page(document):
@@ -54,7 +62,8 @@ def whole_entries(document: Any, origin: str) -> list[Entry]:
 
 def entries(document: Any, origin: str) -> list[Entry]:
     """List the resources in a resource, a Bundle or a list, each in its current version."""
-    return _current(list(_unpack(document, origin, None)))
+    found = list(_unpack(document, origin, None))
+    return _current(found) if len(found) > 1 else found
 
 
 def _unpack(document: Any, origin: str, url: Any) -> Iterator[Entry]:
@@ -63,7 +72,9 @@ def _unpack(document: Any, origin: str, url: Any) -> Iterator[Entry]:
             yield from _unpack(item, f"{origin}, item {number}", None)
     elif not is_resource(document):
         raise InputError(f"{origin} is not a FHIR resource: it has no resourceType.")
-    elif document["resourceType"] != "Bundle":
+    elif not is_type(kind := document["resourceType"]):
+        raise InputError(f"{origin}: {kind[:40]!r} is not how FHIR spells a resourceType.")
+    elif kind != "Bundle":
         yield Entry(document, origin, url if isinstance(url, str) else None)
     else:
         listed = document.get("entry") or []

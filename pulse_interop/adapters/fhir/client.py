@@ -10,7 +10,6 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any, Final
-from urllib.parse import quote
 
 import httpx
 
@@ -57,10 +56,10 @@ class Client:
 
     def read(self, kind: str, name: str) -> Entry | None:
         """Return one resource, or None if the server does not have it."""
-        if not name.strip("."):
+        if not re.fullmatch(r"(?!\.+$)[\w.-]+", name, re.ASCII):
             return None
         try:
-            resource = self._get(httpx.URL(f"{self.name}/{kind}/{quote(name, safe='')}"), kind)
+            resource = self._get(httpx.URL(f"{self.name}/{kind}/{name}"), kind)
         except MissingError:
             return None
         found = entries(resource, f"{self.name}/{kind}")

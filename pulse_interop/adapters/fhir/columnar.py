@@ -1,11 +1,12 @@
 """Events as Arrow tables, in the shape of their JSON. Every input comes this way."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
 from typing import Any, Final, NamedTuple
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,8 +19,11 @@ from pulse_interop.adapters.fhir.times import moment
 from pulse_interop.schemas.errors import InputError
 
 _BATCH_RESOURCES: Final = 5_000
+_MOST_SAMPLES: Final = 100_000
 # Resources with these elements are rewritten in Python before Arrow reads them.
 _REWRITTEN: Final = ("contained", "valueSampledData", "medication")
+_UNEXPECTED: Final = re.compile(r"Column\(/(?P<path>\S+)\) changed from null")
+_SCALARS: Final = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
 _SECONDS: Final = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
 
 
@@ -37,38 +41,55 @@ class EventParser:
     of them. So an element is declared null until it is met, which makes Arrow stop and say so.
     """
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, expected: Iterable[str] = ()) -> None:
+        """`expected` names elements that are there, to be read with all that they may hold."""
         self._kind = kind
-        self._types = {"resourceType": pa.string()} | {
-            name: _arrow_type(layout)
-            for name, layout in EVENTS[kind].items()
-            if name not in _REWRITTEN
-        }
-        self._names = [*self._types, *_REWRITTEN, *RENAMED.get(kind, ())]
+        self._layout = {"resourceType": str, **EVENTS[kind]}
+        self._layout |= dict.fromkeys((*_REWRITTEN, *RENAMED.get(kind, ())))
+        self._whole = set(expected)
         self._met: set[str] = set()
 
     def parse(self, lines: bytes) -> pa.Table | None:
         """Return the resources, or None if some are not plain R4 resources of this type."""
-        for sample in (b"" if self._met else lines[: 2**16], lines):
-            self._met |= {name for name in self._types if f'"{name}"'.encode() in sample}
-            types = {name: self._types[name] for name in self._met}
-            table = read_ndjson(lines, {name: types.get(name, pa.null()) for name in self._names})
-            if table is not None:
-                is_kind = pc.equal(table["resourceType"].cast(pa.string()), self._kind)
-                return table if pc.all(is_kind, skip_nulls=False, min_count=0).as_py() else None
-        return None
+        if not self._met and not self._whole:
+            # Most elements are met in the first lines, where starting again costs little.
+            self._read(lines[: lines.rfind(b"\n", 0, 2**16) + 1])
+        table = self._read(lines)
+        if table is None:
+            return None
+        is_kind = pc.equal(table["resourceType"].cast(pa.string()), self._kind)
+        return table if pc.all(is_kind, skip_nulls=False, min_count=0).as_py() else None
+
+    def _read(self, lines: bytes) -> pa.Table | None:
+        while True:
+            columns = {name: self._type(layout, name) for name, layout in self._layout.items()}
+            try:
+                return read_ndjson(lines, columns)
+            except pa.ArrowInvalid as error:
+                found = _UNEXPECTED.search(str(error))
+                if found is None or found["path"] in self._met:
+                    return None
+                self._met.add(found["path"])
+
+    def _type(self, layout: Any, path: str) -> pa.DataType:
+        root, nested, _ = path.partition("/")
+        free = path.endswith("[]") or (nested and not isinstance(layout, dict | list))
+        if layout is None or not (free or root in self._whole or path in self._met):
+            return pa.null()
+        if isinstance(layout, list):
+            return pa.list_(self._type(layout[0], f"{path}/[]"))
+        if isinstance(layout, dict):
+            return pa.struct({name: self._type(layout[name], f"{path}/{name}") for name in layout})
+        return _SCALARS[layout]
 
 
-def read_ndjson(lines: bytes, columns: dict[str, pa.DataType]) -> pa.Table | None:
-    """Read some elements of each line, or return None if the text does not fit their types."""
-    try:
-        return arrow_json.read_json(
-            pa.BufferReader(lines),
-            arrow_json.ReadOptions(block_size=2**21, use_threads=len(lines) > 2**21),
-            arrow_json.ParseOptions(pa.schema(columns), unexpected_field_behavior="ignore"),
-        )
-    except pa.ArrowInvalid:
-        return None
+def read_ndjson(lines: bytes, columns: dict[str, pa.DataType]) -> pa.Table:
+    """Read some elements of each line."""
+    return arrow_json.read_json(
+        pa.BufferReader(lines),
+        arrow_json.ReadOptions(block_size=2**21, use_threads=len(lines) > 2**21),
+        arrow_json.ParseOptions(pa.schema(columns), unexpected_field_behavior="ignore"),
+    )
 
 
 def tabulate(entries: Iterable[Entry], directory: Directory) -> Iterator[Events]:
@@ -84,10 +105,9 @@ def tabulate(entries: Iterable[Entry], directory: Directory) -> Iterator[Events]
 
 
 def _tables(kind: str, entries: list[Entry], directory: Directory) -> Iterator[Events]:
-    parser = EventParser(kind)
-    table = _parse(parser, (entry.resource for entry in entries))
+    table = _parse(kind, [entry.resource for entry in entries])
     if table is None:
-        table = _parse(parser, (one for entry in entries for one in _rewritten(entry, directory)))
+        table = _parse(kind, [one for entry in entries for one in _rewritten(entry, directory)])
     if table is None:
         raise InputError(
             f"{entries[0].origin} or a later {kind} has more than 1 MB in the elements that are "
@@ -96,7 +116,8 @@ def _tables(kind: str, entries: list[Entry], directory: Directory) -> Iterator[E
     yield Events(kind, table)
 
 
-def _parse(parser: EventParser, resources: Iterable[Element]) -> pa.Table | None:
+def _parse(kind: str, resources: list[Element]) -> pa.Table | None:
+    parser = EventParser(kind, set().union(*resources))
     try:
         return parser.parse(b"\n".join(map(orjson.dumps, resources)) + b"\n")
     except orjson.JSONEncodeError:
@@ -114,7 +135,7 @@ def _rewritten(entry: Entry, directory: Directory) -> Iterator[Element]:
 
 def _series(observation: Element, samples: Element) -> list[Element]:
     """Make an observation of each sample in a trend. A waveform gives none."""
-    seconds = samples.get("interval", samples.get("period", 0))
+    seconds = samples.get("interval") or samples.get("period") or 0
     seconds *= _SECONDS.get(samples.get("intervalUnit", "ms"), 0)
     start = observation.pop("effectiveDateTime", None) or observation.pop("effectiveInstant", None)
     start = start or observation.pop("effectivePeriod", {}).get("start")
@@ -122,17 +143,19 @@ def _series(observation: Element, samples: Element) -> list[Element]:
     if not 1 <= seconds <= 86_400 or samples.get("dimensions", 1) != 1 or not start:
         return []
     first, origin = moment(start), samples.get("origin", {})
-    if first.span:
+    texts = samples.get("data", "").split()
+    if first.span or len(texts) > _MOST_SAMPLES:
         return []
-    zero = datetime(1970, 1, 1, tzinfo=None if first.zone is None else UTC)
+    times = np.rint(np.arange(len(texts)) * seconds * 1e6).astype(np.int64) + first.start
+    zone = "" if first.zone is None else "Z"
+    base, factor = origin.get("value", 0), samples.get("factor", 1)
     return [
         observation
         | {
-            "effectiveDateTime": zero + timedelta(0, number * seconds, first.start),
-            "valueQuantity": origin
-            | {"value": origin.get("value", 0) + samples.get("factor", 1) * _sample(text)},
+            "effectiveDateTime": f"{time}{zone}",
+            "valueQuantity": origin | {"value": base + factor * _sample(text)},
         }
-        for number, text in enumerate(samples.get("data", "").split())
+        for time, text in zip(times.astype("datetime64[us]"), texts, strict=True)
     ]
 
 
@@ -142,11 +165,3 @@ def _sample(text: str) -> float:
     except ValueError:
         # E, L and U stand for an error, and for a value below or above what can be measured.
         return math.nan
-
-
-def _arrow_type(layout: Any) -> pa.DataType:
-    if isinstance(layout, list):
-        return pa.list_(_arrow_type(layout[0]))
-    if isinstance(layout, dict):
-        return pa.struct({name: _arrow_type(inner) for name, inner in layout.items()})
-    return {str: pa.string(), float: pa.float64(), bool: pa.bool_()}[layout]

@@ -23,9 +23,13 @@ class Directory:
     """Resolves relative, absolute, versioned, conditional, logical and contained references."""
 
     def __init__(
-        self, entries: Iterable[Entry], fetch: Callable[[str, str], Entry | None] | None = None
+        self,
+        entries: Iterable[Entry],
+        fetch: Callable[[str, str], Entry | None] | None = None,
+        home: str | None = None,
     ) -> None:
-        """`fetch` is asked, by type and id, for a resource that is not among `entries`."""
+        """`fetch` gets what is not among `entries`, by type and id, from the server at `home`."""
+        self._home = home
         self._fetch = fetch
         # Kept as JSON, which takes a tenth of the memory of Python's objects.
         self._resources: dict[str, dict[str, bytes]] = {kind: {} for kind in CONTEXT}
@@ -44,7 +48,7 @@ class Directory:
     def id(self, kind: str, reference: Element | None) -> str | None:
         """Return the id that a reference names, if that can be a `kind`. It need not be here."""
         text: str = (reference or {}).get("reference") or ""
-        if not text or len(text) > _LONGEST_REFERENCE:
+        if not text or text.startswith("#") or len(text) > _LONGEST_REFERENCE:
             identifier = (reference or {}).get("identifier") or {}
             return self._identified(kind, _token(identifier)) if identifier.get("value") else None
         if found := self._by_url.get((kind, text)):
@@ -59,7 +63,7 @@ class Directory:
         if address is None or address["kind"] != kind:
             return None
         # The same id on another server is someone else.
-        home = self._bases.get((kind, address["id"]))
+        home = self._bases.get((kind, address["id"]), self._home)
         foreign = home and address["base"] and _host(home) != _host(address["base"])
         return None if foreign else address["id"]
 

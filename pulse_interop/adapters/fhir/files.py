@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Final, NamedTuple
 
@@ -12,6 +13,7 @@ from pulse_interop.adapters.fhir.bundles import (
     Entry,
     entries,
     is_resource,
+    is_type,
     parse_json,
     whole_entries,
 )
@@ -27,7 +29,7 @@ logger = logging.getLogger(__name__)
 MAX_LINE_BYTES: Final = 16 << 20
 MAX_DOCUMENT_BYTES: Final = 128 << 20
 _BLOCK_BYTES: Final = 8 << 20
-_BATCH_RESOURCES: Final = 60_000
+_BATCH_RESOURCES: Final = 120_000
 _DOCUMENTS_IN_A_PART: Final = 1_000
 _NDJSON: Final = (".ndjson", ".jsonl")
 
@@ -39,23 +41,24 @@ class _Block(NamedTuple):
     label: str
     first_line: int
 
-    def values(self) -> Iterator[tuple[object, str]]:
+    def entries(self) -> Iterator[Entry]:
         for number, line in enumerate(self.text.split(b"\n"), self.first_line):
             if line.strip(b" \t\r\xef\xbb\xbf"):
                 origin = f"{self.label}, line {number}"
-                yield parse_json(line, origin), origin
-
-    def entries(self) -> Iterator[Entry]:
-        for value, origin in self.values():
-            yield from entries(value, origin)
+                yield from entries(parse_json(line, origin), origin)
 
     def kinds(self) -> set[str]:
         """Return the resource types here; none if the lines are some other JSON."""
-        table = read_ndjson(self.text, {"resourceType": pa.string()})
-        found = set(table["resourceType"].unique().to_pylist()) if table is not None else {"Bundle"}
+        try:
+            kinds = read_ndjson(self.text, {"resourceType": pa.string()})["resourceType"]
+        except pa.ArrowInvalid:
+            # Python reads longer lines, and says which one is at fault.
+            return {entry.kind for entry in self.entries()}
+        found = set(kinds.unique().to_pylist())
         if found == {None} and self.first_line == 1:
             return set()
-        return {entry.kind for entry in self.entries()} if found & {"Bundle", None} else found
+        is_plain = "Bundle" not in found and all(map(is_type, found))
+        return found if is_plain else {entry.kind for entry in self.entries()}
 
 
 class FileFeed(Feed):
@@ -89,13 +92,13 @@ class FileFeed(Feed):
                 yield from (entry for entry in self._document(name, file) if entry.kind == kind)
 
     def parts(self, patients: Sequence[str]) -> list[str]:
-        names = list(self._parts())
+        names = list(self._parts)
         if self._root.is_dir():
             names.sort(key=lambda name: -(self._root / name).stat().st_size)
         return names
 
     def events(self, part: str, patients: Sequence[str], directory: Directory) -> Iterator[Events]:
-        files = self._open(self._parts()[part])
+        files = self._open(self._parts[part])
         if _ends(part, *_NDJSON):
             for name, file in files:
                 yield from _batched(self._line_events(name, file, directory))
@@ -103,6 +106,7 @@ class FileFeed(Feed):
             found = (entry for name, file in files for entry in self._document(name, file))
             yield from tabulate(found, directory)
 
+    @cached_property
     def _parts(self) -> dict[str, list[str]]:
         names = self._holding(EVENTS)
         documents = [name for name in names if not _ends(name, *_NDJSON)]
@@ -193,8 +197,8 @@ def _expected(found: Iterator[Entry], kinds: Collection[str]) -> Iterator[Entry]
     for entry in found:
         if entry.kind not in kinds and entry.kind in (*CONTEXT, *EVENTS, "Condition"):
             raise InputError(
-                f"{entry.origin} is a {entry.kind}, in a file that is named for {min(kinds)}. "
-                "Give a file of several types a name with no type in it."
+                f"{entry.origin} holds a resource of type {entry.kind}, in a file that is named "
+                f"for {min(kinds)}. Give a file of several types a name with no type in it."
             )
         yield entry
 
@@ -204,8 +208,8 @@ def _batched(blocks: Iterator[Events]) -> Iterator[Events]:
     waiting: dict[str, pa.Table] = {}
     for kind, table in blocks:
         if kind in waiting:
-            table = pa.concat_tables([waiting.pop(kind), table], promote_options="default")
-        if table.num_rows >= _BATCH_RESOURCES or table.get_total_buffer_size() >= 4 * _BLOCK_BYTES:
+            table = pa.concat_tables([waiting.pop(kind), table], promote_options="permissive")
+        if table.num_rows >= _BATCH_RESOURCES or table.get_total_buffer_size() >= 6 * _BLOCK_BYTES:
             yield Events(kind, table)
         else:
             waiting[kind] = table

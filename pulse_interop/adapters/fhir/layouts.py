@@ -195,7 +195,7 @@ def _fit(value: Any, layout: Any, path: str, contained: Mapping[str, Element]) -
         # Only what refers to nothing further is followed a second step, so there is no cycle.
         leaves = {key: inner for key, inner in contained.items() if not _refers(inner)}
         found = _fit(_as_r4(target), CONTEXT[kind], kind, leaves if _refers(target) else {})
-        return {"identifier": next(iter(found.get("identifier", [])), None), "contained": found}
+        element |= {"identifier": next(iter(found.get("identifier", [])), None), "contained": found}
     return element
 
 

@@ -47,8 +47,8 @@ def observation(resource: Element) -> Element:
     answered = cells.get("value") is not None or cells.get("text")
     return cells | {
         "kind": kind,
-        "revises": resource.get("status") in CORRECTED,
-        "provisional": resource.get("status") == "preliminary",
+        "revises": _status(resource) in CORRECTED,
+        "provisional": _status(resource) == "preliminary",
         "drop": _first_reason(
             (not answered and resource.get("component"), PANEL),
             _invalid(resource),
@@ -146,11 +146,9 @@ def _ratio(ratio: Element | None) -> Element:
     if above.get("value") is None or not below.get("value"):
         return {}
     top, bottom = unit(above), unit(below)
-    units = f"{top or ''}/{bottom}" if bottom and bottom not in ("1", top) else None
-    return {
-        "value": above["value"] / below["value"],
-        "unit": units if top == bottom else units or top,
-    }
+    if bottom and bottom != "1":
+        top = f"{top or ''}/{bottom if bottom.isalnum() else f'({bottom})'}"
+    return {"value": above["value"] / below["value"], "unit": top}
 
 
 def _short(text: str | None) -> str | None:
@@ -172,8 +170,12 @@ def _other_route(route: Element | None) -> str | None:
     return None if by_code or by_name else wording(route)
 
 
+def _status(resource: Element) -> str:
+    return str(resource.get("status")).strip().lower()
+
+
 def _invalid(resource: Element) -> tuple[object, str]:
-    reason = _NO_EVENT.get(resource.get("status") or "", "")
+    reason = _NO_EVENT.get(_status(resource), "")
     return reason, reason
 
 

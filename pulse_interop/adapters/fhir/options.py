@@ -13,6 +13,9 @@ class FhirOptions(Options):
         (), description="Codes of Encounter.type, class or serviceType that mean an ICU stay"
     )
     all_encounters: bool = Field(False, description="Take every Encounter as an ICU stay")
+    transfer_gap: float = Field(
+        0, ge=0, description="Minutes between two times in an ICU up to which they are one stay"
+    )
     patients: tuple[str, ...] = Field((), description="Read only these Patient ids")
     encounters: tuple[str, ...] = Field(
         (), description="Read only the ICU stays of these Encounter ids"

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
+from pulse_interop.adapters.combinations import combinations
 from pulse_interop.adapters.contract import RAW_RECORDS
 from pulse_interop.adapters.fhir import meanings
 from pulse_interop.adapters.fhir.columnar import Events
@@ -76,16 +77,14 @@ class _Resources:
         }
         rows = self.table.num_rows
         hashes = pl.DataFrame(keys).hash_rows().to_numpy() if keys else np.zeros(rows)
-        groups = pa.array(hashes).dictionary_encode()
-        examples = np.empty(len(groups.dictionary), np.int64)
-        examples[groups.indices.to_numpy()] = np.arange(rows)
+        examples, groups = combinations([pa.array(hashes)], rows)
         read = ["resourceType", *(name for name in self.table.column_names if name in names)]
         described = list(map(describe, self.table.select(read).take(examples).to_pylist()))
         found = {}
         for name in {name for cells in described for name in cells}:
             values = pa.array([cells.get(name) for cells in described], _TYPES[name])
             values = values.dictionary_encode() if pa.types.is_string(values.type) else values
-            found[name] = values.take(groups.indices)
+            found[name] = values.take(groups)
         return found
 
 
@@ -103,7 +102,7 @@ class Extractor:
         read = {
             "Observation": self._observations,
             "MedicationAdministration": self._administrations,
-            "Procedure": partial(self._shared, describe=meanings.procedure),
+            "Procedure": self._procedures,
         }[events.kind]
         for resources in (table, _components(table)):
             if resources:
@@ -144,6 +143,9 @@ class Extractor:
             found = {name: column.filter(kept) for name, column in found.items()}
         return found
 
+    def _procedures(self, resources: _Resources) -> dict[str, pa.Array]:
+        return self._shared(resources, meanings.procedure)
+
     def _administrations(self, resources: _Resources) -> dict[str, pa.Array]:
         describe = partial(meanings.administration, directory=self.census.directory)
         found = self._shared(resources, describe)
@@ -160,7 +162,7 @@ class Extractor:
 
 def _components(table: pa.Table) -> pa.Table | None:
     """Make an observation of each component."""
-    if "component" not in table.column_names:
+    if "component" not in table.column_names or not table:
         return None
     lists = table["component"].chunk(0)
     inherited = [name for name in table.column_names if name not in (*RESULT, "component")]

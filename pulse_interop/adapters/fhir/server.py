@@ -1,5 +1,6 @@
 """A FHIR server, searched patient by patient."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Final
@@ -12,6 +13,8 @@ from pulse_interop.adapters.fhir.feed import Feed
 from pulse_interop.adapters.fhir.layouts import EVENTS
 from pulse_interop.adapters.fhir.options import FhirOptions
 from pulse_interop.schemas.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 # Also the most requests that are under way at once.
 _PARTS: Final = 4
@@ -27,9 +30,13 @@ class ServerFeed(Feed):
 
     def directory(self) -> Directory:
         patients = self._options.patients or self._patients_of(self._options.encounters)
-        if self._options.patients or self._options.encounters:
-            return Directory(self.entries("Encounter", patients), self._client.read)
-        return Directory(self._client.search("Encounter", {}), self._client.read)
+        is_choice = self._options.patients or self._options.encounters
+        encounters = (
+            self.entries("Encounter", patients)
+            if is_choice
+            else self._client.search("Encounter", {})
+        )
+        return Directory(encounters, self._client.read, self._client.name)
 
     def holds(self, kind: str, patients: Sequence[str]) -> bool:
         searches = (self._client.search(kind, {"patient": one}, count=1) for one in patients)
@@ -38,6 +45,7 @@ class ServerFeed(Feed):
         except MissingError:
             if kind == "Observation":
                 raise
+            logger.warning("%s serves no %s, so none was read.", self._client.name, kind)
             self._unserved.add(kind)
             return False
 

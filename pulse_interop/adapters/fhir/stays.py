@@ -34,6 +34,8 @@ _DIED: Final = {
 }
 # The American billing codes for a death.
 _DIED_BILLED: Final = {"20", "40", "41", "42"}
+_UNNAMED: Final = "subject of "
+_RULED_OUT: Final = ("refuted", "entered-in-error")
 _UNKNOWN: Final = {"unk", "unknown", "ni", "oth"}
 
 
@@ -74,17 +76,17 @@ class Census:
 
     def owner(self, event: Element) -> Element:
         """Return an event's patient, their time zone, and its stay if the event names one."""
-        reference = event.get("encounter") or event.get("context")
-        patient = self.directory.id("Patient", event.get("subject"))
-        name = self.directory.id("Encounter", reference) or ""
-        stay = self._stay_by_encounter.get(name)
-        if stay or not any((event.get("subject") or {}).values()):
-            encounter = self.directory.get("Encounter", reference)
-            admitted = self._patient_of(encounter) if encounter else None
-            if patient is not None and patient != admitted:
-                # A newborn's results may be filed under the mother's encounter.
-                stay = None
-            patient = patient or admitted
+        subject, reference = event.get("subject"), event.get("encounter") or event.get("context")
+        patient = self.directory.id("Patient", subject)
+        stay = self._stay_by_encounter.get(self.directory.id("Encounter", reference) or "")
+        if (stay or not patient) and (encounter := self.directory.get("Encounter", reference)):
+            admitted = self._patient_of(encounter)
+            if not patient and (
+                admitted.startswith(_UNNAMED) or not (subject or {}).get("reference")
+            ):
+                patient = admitted
+            # A newborn's results may be filed under the mother's encounter.
+            stay = stay if patient == admitted else None
         return {"stay_id": stay, "patient_id": patient, "zone": self._zones.get(patient or "", 0)}
 
     def diagnoses(self, conditions: Iterable[Entry]) -> pa.Table:
@@ -96,8 +98,8 @@ class Census:
             names = (condition.get("id", ""), (entry.url or "").removeprefix("urn:uuid:"))
             listed = (self._hospital_stay_by_condition.get(one) for one in names)
             admission = self._hospital_stay_by_encounter.get(name) or next(filter(None, listed), "")
-            verdict = terminology.spellings([condition.get("verificationStatus", {})])
-            if admission and not verdict & {"refuted", "entered-in-error"}:
+            verdicts = terminology.codings(condition.get("verificationStatus"))
+            if admission and not any(one.get("code") in _RULED_OUT for one in verdicts):
                 rows += [
                     {"hospital_stay_id": admission, "system": system, "code": coding["code"]}
                     for coding in terminology.codings(condition.get("code"))
@@ -109,13 +111,17 @@ class Census:
         for one in self.directory.lineage("Encounter", encounter):
             if patient := self.directory.id("Patient", one.get("subject")):
                 return patient
-        return f"of {encounter['id']}"
+        return f"{_UNNAMED}{encounter['id']}"
 
     def _add_patient(self, patient: str, visits: list[Visit]) -> None:
         visits.sort(key=_visit_order)
         zones = (visit.start.zone for visit in visits if visit.start)
         self._zones[patient] = zone = next((zone for zone in zones if zone is not None), 0)
-        stays = [[visit] for visit in visits] if self._options.all_encounters else _joined(visits)
+        stays = (
+            [[visit] for visit in visits]
+            if self._options.all_encounters
+            else _joined(visits, self._options.transfer_gap * 60e6)
+        )
         counts: Counter[str] = Counter()
         for parts in stays:
             encounter = parts[0].encounter
@@ -142,7 +148,7 @@ class Census:
         providers = (
             self.directory.id("Organization", one.get("serviceProvider")) for one in lineage
         )
-        born = moment(patient["birthDate"][:10]) if "birthDate" in patient else None
+        born = moment(patient["birthDate"]) if "birthDate" in patient else None
         admitted = stay.start.earliest(zone) if stay.start else None
         facts = {
             "hospital_stay_id": lineage[-1]["id"],
@@ -192,18 +198,19 @@ def _outcomes(
         "hospital_admitted_at": hospital.start.earliest(zone) if hospital.start else None,
         "hospital_discharged_at": hospital.end.latest(zone) if hospital.end else None,
     }
-    if death and not death.span:
-        return outcomes | {"died_at": death.earliest(zone)}
-    if died and last:
-        # The end of the admission times a death more closely than its date does.
-        latest = last.latest(zone)
-        return outcomes | {"died_at": min(latest, death.latest(zone)) if death else latest}
-    return outcomes | {"death_date": death.start // DAY if death and death.span == DAY else None}
+    # The end of the admission times a death more closely than its date does.
+    died_at = last.latest(zone) if died and last else None
+    if death and death.span <= DAY:
+        latest = death.latest(zone)
+        died_at = min(max(died_at or latest, death.earliest(zone)), latest)
+    return outcomes | {"died_at": died_at}
 
 
 def _age(born: Moment, now: int) -> int:
     """Return completed years. A year or month of birth stands for its first day."""
-    birth, today = (EPOCH + timedelta(microseconds=at) for at in (born.start, now))
+    birth, today = (
+        EPOCH + timedelta(microseconds=at) for at in (born.start + (born.zone or 0), now)
+    )
     return today.year - birth.year - ((today.month, today.day) < (birth.month, birth.day))
 
 
@@ -213,22 +220,22 @@ def _visit_order(visit: Visit) -> tuple[float, bool, bool, str]:
     return start, not visit.is_whole, "partOf" not in visit.encounter, visit.encounter["id"]
 
 
-def _joined(visits: list[Visit]) -> Iterator[list[Visit]]:
+def _joined(visits: list[Visit], gap: float) -> Iterator[list[Visit]]:
     """Group sorted visits that overlap or follow at once, as when a patient changes beds."""
     parts: list[Visit] = []
     for visit in visits:
-        if parts and not _continues(_span(parts), visit):
+        if parts and not _continues(_span(parts), visit, gap):
             yield parts
             parts = []
         parts.append(visit)
     yield parts
 
 
-def _continues(stay: Visit, visit: Visit) -> bool:
+def _continues(stay: Visit, visit: Visit, gap: float) -> bool:
     if stay.start is None or visit.start is None:
         return False
     if stay.end is not None:
-        return visit.start.start <= stay.end.latest()
+        return visit.start.start <= stay.end.latest() + gap
     # A visit that was never closed must not swallow the patient's next admission.
     return (
         visit.encounter["id"] == stay.encounter["id"] or visit.start.start - stay.start.start < DAY

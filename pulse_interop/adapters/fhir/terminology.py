@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Final
 
@@ -51,14 +51,15 @@ def codes(concept: Element | None) -> list[str]:
     named = sorted(
         (_RANKS.get(system, len(_RANKS)), PREFIXES.get(system, f"{system}/") + coding["code"])
         for coding in codings(concept)
-        if coding.get("code") and (system := _system(coding))
+        if coding.get("code") and (system := _system(coding.get("system") or "local"))
     )
-    text = label(concept)
-    return [code for _, code in named] or ([f"text/{text}"] if text else [])
+    if not named and (text := label(concept)):
+        return [f"text/{text}"]
+    return [code for _, code in named]
 
 
-def _system(coding: Element) -> str:
-    system: str = coding.get("system") or "local"
+@lru_cache(1024)
+def _system(system: str) -> str:
     # A frequent slip, which would leave a whole feed unmapped.
     plain = system.rstrip("/").replace("https://", "http://", 1)
     return plain if plain in PREFIXES else system.replace(MIMIC_SYSTEM, "mimic-")
