@@ -70,4 +70,4 @@ class SummaryPooling(nn.Module):
 
     def forward(self, hidden_TD: Tensor, tokens: dict[str, Tensor]) -> Tensor:
         leading = hidden_TD.index_select(0, tokens["leading_rows"])
-        return leading.unflatten(0, (len(tokens["age"]), -1)).mean(1)
+        return leading.view(len(tokens["age"]), -1, hidden_TD.shape[1]).mean(1)

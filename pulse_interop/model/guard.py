@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 MIN_PATIENTS: Final = 10
 SAMPLED_PATIENTS: Final = 1000
 FACTOR: Final = 2
+STRAY_SHARE: Final = 0.02
 
 
 def witnesses(stay_table: pa.Table) -> Integers:
@@ -64,4 +65,6 @@ def _is_off_scale(variable: KnownVariable, values: Floats) -> bool:
     below = (values < min(low, middle / FACTOR)) & (values != 0)
     # Half, and two standard errors more.
     most = 0.5 + len(values) ** -0.5
-    return bool(max(above.mean(), below.mean()) > most)
+    # A wrong unit moves everyone. A more sensitive assay adds low values, and keeps the high ones.
+    strays = (values < middle if above.mean() > most else values > middle).mean()
+    return bool(max(above.mean(), below.mean()) > most and strays <= STRAY_SHARE)

@@ -33,8 +33,8 @@ class PulseModel(PreTrainedModel):  # type: ignore[no-untyped-call]
         shape = config.shape
         events = config.form == "events"
         self.embedding = EventEmbedding(config) if events else BlockEmbedding(config)
-        encoder = config.network | {"window": shape.window or None, "global_tokens": GLOBAL_TOKENS}
-        self.encoder = Encoder(EncoderShape(**encoder))
+        layers: dict[str, Any] = {**config.network, "window": shape.window or None}
+        self.encoder = Encoder(EncoderShape(**layers, global_tokens=GLOBAL_TOKENS))
         self.pooling = AttentionPooling(shape.width) if events else SummaryPooling()
         self.heads = TaskHeads(config.targets, shape.width, shape.dropout)
         self.post_init()  # type: ignore[no-untyped-call]

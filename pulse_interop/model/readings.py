@@ -41,8 +41,7 @@ class Readings:
         )
 
     def __getitem__(self, chosen: Integers | npt.NDArray[np.bool_]) -> Self:
-        columns = (self.variable, self.stay, self.hour, self.value)
-        return type(self)(*(column[chosen] for column in columns))
+        return type(self)(*(column[chosen] for column in vars(self).values()))
 
     def runs(self, *keys: Integers) -> tuple[Integers, Integers]:
         """Return the first row and the length of each run of one variable, stay and `keys`."""

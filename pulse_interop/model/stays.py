@@ -1,6 +1,7 @@
 """Stays whose events are numbers, from which a batch is gathered at any hour."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Final, Self
 
 import numpy as np
@@ -108,7 +109,7 @@ class EncodedStays:
                 total = 0
             total += length
         bounds = [0, *ends, len(self)] if len(self) else []
-        return [slice(*pair) for pair in zip(bounds, bounds[1:], strict=False)]
+        return [slice(*pair) for pair in pairwise(bounds)]
 
 
 def ranks(lengths: Integers) -> Integers:

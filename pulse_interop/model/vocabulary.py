@@ -1,6 +1,6 @@
 """What a model knows of its input: names, and each variable's training distribution."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from pulse_interop.model.settings import TokenSettings
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.variables import variables as dictionary
+
+Names = tuple[str, ...]
 
 PERCENTILES: Final = (0.2, 0.5, *range(1, 100), 99.5, 99.8)
 
@@ -67,25 +69,18 @@ class Vocabulary:
 
     def extended(self, stays: Iterable[tuple[Dataset, pa.Table]], settings: TokenSettings) -> Self:
         """Add the names that enough patients among these stays have."""
-        groups: list[tuple[str, ...]] = [("event", "kind", "unit")]
+        groups: list[Names] = [("event", "kind", "unit")]
         if settings.form == "events":
             groups += [("unit",), ("amount_unit",), ("order_name",), ("order_description",)]
-        patients = _count_patients(stays, groups)
-
-        def common(*columns: str) -> list[tuple[str, ...]]:
-            counts = patients.get(columns, Counter())
-            enough = [names for names in counts if counts[names] >= settings.min_patients]
-            return sorted(enough, key=lambda names: (-counts[names], str(names)))
+        common = _common_names(stays, groups, settings.min_patients)
 
         def appended(known: tuple[str, ...], *columns: str) -> tuple[str, ...]:
-            found = (name for column in columns for (name,) in common(column) if name)
+            found = (name for column in columns for (name,) in common[column,] if name)
             return tuple(dict.fromkeys([*known, *found]))
 
         known = {variable.name: variable for variable in self.variables}
         # The dictionary's variables come first, since the first variables get summary tokens.
-        for name, kind, unit in sorted(
-            common(*groups[0]), key=lambda it: it[0] not in dictionary()
-        ):
+        for name, kind, unit in sorted(common[groups[0]], key=lambda it: it[0] not in dictionary()):
             if is_wanted(name, settings):
                 known.setdefault(name, _described(name, kind, unit))
         return replace(
@@ -128,21 +123,28 @@ def _described(name: str, kind: str, unit: str | None) -> KnownVariable:
     return KnownVariable(name, kind, unit)
 
 
-def _count_patients(
-    stays: Iterable[tuple[Dataset, pa.Table]], groups: list[tuple[str, ...]]
-) -> dict[tuple[str, ...], Counter[tuple[str, ...]]]:
-    """Count the patients who have each combination of names, for each group of columns."""
-    counts: dict[tuple[str, ...], Counter[tuple[str, ...]]] = {group: Counter() for group in groups}
+def _common_names(
+    stays: Iterable[tuple[Dataset, pa.Table]], groups: list[Names], min_patients: int
+) -> dict[Names, list[Names]]:
+    """For each group of columns, list the names that enough patients have, commonest first."""
+    counts: Counter[tuple[Names, Names]] = Counter()
+    # A patient's stays may lie in several shards, so counts alone could pass one for several.
+    holders: defaultdict[tuple[Names, Names], set[int]] = defaultdict(set)
     columns = list({"stay_id", *(column for group in groups for column in group)})
     for dataset, chosen in stays:
         patients = chosen["patient_id"].combine_chunks().dictionary_encode().indices.to_numpy()
         for shard in dataset.shards(columns, encoded=True):
             stay = places(shard["stay_id"], chosen["stay_id"].combine_chunks())
             shard = shard.filter(stay >= 0).append_column("patient", [patients[stay[stay >= 0]]])
-            shard = shard.unify_dictionaries()
             for group in groups:
-                found = shard.group_by(group).aggregate([("patient", "count_distinct")])
-                for row in found.to_pylist():
-                    names = tuple(row[column] for column in group)
-                    counts[group][names] += row["patient_count_distinct"]
-    return counts
+                found = shard.unify_dictionaries().group_by(group)
+                for row in found.aggregate([("patient", "distinct")]).to_pylist():
+                    key = group, tuple(row[column] for column in group)
+                    counts[key] += len(row["patient_distinct"])
+                    if len(holders[key]) < min_patients:
+                        holders[key].update(row["patient_distinct"])
+    common: dict[Names, list[Names]] = defaultdict(list)
+    for group, names in sorted(counts, key=lambda key: (-counts[key], str(key))):
+        if len(holders[group, names]) >= min_patients:
+            common[group].append(names)
+    return common

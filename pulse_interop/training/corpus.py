@@ -32,6 +32,10 @@ from pulse_interop.training.settings import Settings
 SAMPLED_VALUES: Final = 20_000
 
 
+def stays_in(parts: pa.Table, part: str) -> pa.ChunkedArray:
+    return parts["stay_id"].filter(pc.equal(parts["part"], part))
+
+
 @dataclass(frozen=True)
 class Part:
     """A dataset with its split. Only the stays in "train" and "validation" are read."""
@@ -41,9 +45,10 @@ class Part:
     rule: dict[str, Any] | None = None
 
     def stays(self, part: str, among: pa.ChunkedArray | None = None) -> pa.Table:
-        listed = self.parts.filter(pc.field("part") == part)["stay_id"]
-        stays = self.dataset.stay_table.filter(pc.field("stay_id").isin(listed))
-        return stays if among is None else stays.filter(pc.field("stay_id").isin(among))
+        stays = self.dataset.stay_table
+        for stay_ids in (stays_in(self.parts, part), *([] if among is None else [among])):
+            stays = stays.filter(pc.is_in(stays["stay_id"], stay_ids.combine_chunks()))
+        return stays
 
     def stage(self, stage: str, stays: int, settings: Settings) -> Stage:
         manifest, parts = self.dataset.manifest, self.parts

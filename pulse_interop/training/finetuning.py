@@ -158,11 +158,10 @@ def _calibrated(model: TrainedModel, logits: Floats, truth: Truth) -> dict[Targe
 
 
 def _too_few_outcomes(tasks: list[Target], scores: dict[Target, Scores]) -> list[str]:
-    counts = {task.name: scores[task].outcomes if task in scores else 0 for task in tasks}
-    few = ", ".join(f"{name} has {count}" for name, count in counts.items() if count < MIN_OUTCOMES)
+    few = [task for task in tasks if task not in scores or scores[task].outcomes < MIN_OUTCOMES]
     warning = (
-        f"Too few outcomes on validation to judge the model or its calibration: {few}, "
-        f"and at least {MIN_OUTCOMES} are needed."
+        "Too few outcomes on validation to judge the model or its calibration: fewer than "
+        f"{MIN_OUTCOMES} for {', '.join(task.name for task in few)}."
     )
     return [warning] if few else []
 

@@ -1,6 +1,5 @@
 """What the training loop asks of a way of training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -33,7 +32,6 @@ class Objective(nn.Module):
     stage: str
     # The weight of each term in the loss. A term of weight 0 is only reported.
     weights: dict[str, float]
-    __call__: Callable[[Batch], dict[str, Tensor]]
 
     def __init__(self, network: PulseModel, tokenizer: Tokenizer) -> None:
         super().__init__()

@@ -29,7 +29,7 @@ class Optimizer:
         # All gradients lie in one tensor: it is cleared, summed over processes and clipped at once.
         sizes = [weight.numel() for weight in self.weights]
         self.gradient = torch.zeros(sum(sizes), device=processes.device)
-        for weight, part in zip(self.weights, self.gradient.split(sizes), strict=True):
+        for weight, part in zip(self.weights, torch.split(self.gradient, sizes), strict=True):
             weight.grad = part.view_as(weight)
 
         groups: dict[tuple[float, float], list[Tensor]] = {}
@@ -62,7 +62,7 @@ class Optimizer:
             loss = torch.stack([terms[name] * factor for name, factor in factors.items()]).sum()
             torch.autograd.backward(loss)
             total += loss.detach()
-        norm = self.processes.add_up(self.gradient).norm()
+        norm: Tensor = self.processes.add_up(self.gradient).norm()
         self.gradient.div_((norm / MAX_GRADIENT_NORM).clamp(min=1))
 
         for group in self.adam.param_groups:

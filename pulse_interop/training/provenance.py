@@ -3,13 +3,13 @@
 import logging
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.model.trained import Stage, TrainedModel
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tasks.splits import split, split_rule
+from pulse_interop.training.corpus import stays_in
 
 logger = logging.getLogger(__name__)
 
@@ -18,11 +18,12 @@ def unseen_stays(model: TrainedModel, dataset: Dataset, splits: Any = None) -> l
     """List the stays that no stage of training used; with `splits`, those of its test part."""
     table = dataset.stay_table
     given = None if splits is None else split(table, splits)
-    unseen = table["stay_id"] if given is None else _tested(given)
+    unseen = table["stay_id"] if given is None else stays_in(given, "test")
     stages = [stage for stage in model.history if _may_overlap(stage, dataset)]
     for stage in stages:
         if "file" not in stage.rule:
-            unseen = unseen.filter(pc.is_in(unseen, _tested(split(table, stage.rule))))
+            tested = stays_in(split(table, stage.rule), "test").combine_chunks()
+            unseen = unseen.filter(pc.is_in(unseen, tested))
         elif given is None or split_rule(given) != stage.rule:
             raise InputError(
                 f"{model.name} was trained on {stage.source} data that a file had split, and this "
@@ -44,7 +45,3 @@ def _may_overlap(stage: Stage, dataset: Dataset) -> bool:
     manifest = dataset.manifest
     same_kind = (stage.source, stage.synthetic) == (manifest.source, manifest.synthetic)
     return same_kind or stage.fingerprint == manifest.fingerprint
-
-
-def _tested(parts: pa.Table) -> pa.ChunkedArray:
-    return parts.filter(pc.field("part") == "test")["stay_id"]

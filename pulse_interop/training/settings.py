@@ -65,6 +65,8 @@ class FinetuneSettings(Schedule):
     earliest_hour: Amount = 0
     reading_dropout: Share = 0.12
     variable_dropout: Share = 0.0
+    # The deviation of a random shift to all of a stay's scores of one variable.
+    score_noise: Amount = 0.0
     auxiliary_weight: Amount = 0.3
 
 
@@ -97,7 +99,7 @@ def load_settings(
     presets = tomllib.loads(Path(__file__).with_name("presets.toml").read_text())
     if (name := str(name or "default")) not in presets:
         raise InputError(f"There is no preset {name!r}. The presets are: {', '.join(presets)}.")
-    settings = _updated(Settings(), presets[name], "")
+    settings: Settings = _updated(Settings(), presets[name], "")
     if start:
         shape = start.network.config.shape
         settings = replace(settings, tokens=start.tokenizer.settings, network=shape)

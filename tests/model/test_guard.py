@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+
+from pulse_interop.model.guard import off_scale, witnesses
+from pulse_interop.model.inference import predict
+from pulse_interop.model.trained import load_trained
+from pulse_interop.training.finetuning import finetune
+from tests.training.ward import SERIES, deaths, part, small, ward
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_trained("pulse-open")
+
+
+def scaled(dataset, name, factor):
+    shards = []
+    for shard in dataset.shards():
+        value = pc.if_else(
+            pc.equal(shard["event"], name), pc.multiply(shard["value"], factor), shard["value"]
+        )
+        shards.append(shard.set_column(2, "value", value))
+    return replace(dataset, event_shards=shards)
+
+
+@pytest.mark.parametrize(("name", "factor"), [("crea", 88.4), ("hr", 1 / 60), ("lact", 9.0)])
+def test_a_variable_on_another_scale_is_withheld_with_a_warning(model, name, factor, caplog):
+    found = predict(model, scaled(ward(20), name, factor), 24)
+    without = ward(20)
+    without = replace(
+        without, event_shards=[without.event_shards[0].filter(pc.field("event") != name)]
+    )
+    assert found.withheld == (name,)
+    assert f"{name} is withheld" in caplog.text
+    np.testing.assert_allclose(found.logits, predict(model, without, 24).logits, atol=1e-5)
+
+
+def test_one_very_sick_patient_keeps_every_value(model):
+    sick = ward(30, series=SERIES | {"lact": ("lab", "mmol/L", 1, 25, 0, 1)})
+    stays = sick.stay_table.set_column(1, "patient_id", [["the same"] * 30])
+    assert predict(model, replace(sick, stay_table=stays), 24).withheld == ()
+
+
+def test_a_model_tuned_beside_a_wrong_unit_never_reads_it():
+    site = ward(40)
+    start = finetune(part(site), deaths(site), 24, small())
+    tuned = finetune(part(scaled(site, "crea", 88.4)), deaths(site), 24, small(start=start), start)
+    assert set(start.tokenizer.variables) - set(tuned.tokenizer.variables) == {"crea"}
+
+
+@pytest.mark.parametrize("source", ["eicu", "mimic-iv", "omop"])
+def test_the_untouched_demos_raise_no_alarm(model, demo, source):
+    stays = demo(source).stay_table
+    encoded = model.tokenizer.encode([(demo(source), stays.take(witnesses(stays)))], 48)
+    assert [off_scale(model.tokenizer, encoded, hours) for hours in (12, 24, 48)] == [()] * 3

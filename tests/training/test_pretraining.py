@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+import torch
+
+from pulse_interop.model.inference import predict
+from pulse_interop.training.chance import Chance
+from pulse_interop.training.corpus import stays_in
+from pulse_interop.training.forecasting import Forecasting
+from pulse_interop.training.masked_events import MaskedEvents
+from pulse_interop.training.pretraining import pretrain
+from tests.training.ward import SERIES, part, small, ward
+
+WARD = ward(100)
+CPU = torch.device("cpu")
+
+
+def batch_of(objective, model, dataset, plan):
+    stays = model.tokenizer.encode([(dataset, dataset.stay_table)], np.inf)
+    return objective(model.network, model.tokenizer, plan).prepare(stays, Chance(1), CPU).tensors
+
+
+@pytest.fixture(scope="module")
+def paper():
+    rates = {"pretrain__learning_rate": 1e-2, "pretrain__head_learning_rate": 1e-2}
+    return pretrain([part(WARD)], small("paper", pretrain__epochs=3, **rates))
+
+
+@pytest.fixture(scope="module")
+def default():
+    return pretrain([part(WARD)], small(pretrain__epochs=3))
+
+
+def test_both_objectives_learn_and_give_no_risks(paper, default):
+    for model in (paper, default):
+        assert model.log[-1]["validation_loss"] < model.log[0]["validation_loss"]
+        assert predict(model, WARD, 24).risks.column_names == ["stay_id"]
+    assert paper.log[-1]["precision_chart"] > paper.log[-1]["precision_procedure"] >= 0
+
+
+def test_each_event_type_is_masked_at_its_own_ratio(paper):
+    plan = replace(small().pretrain, mask_input=1, mask_procedure=0, mask_value=0.5)
+    given = batch_of(MaskedEvents, paper, WARD, plan)
+    names = np.array(paper.tokenizer.vocabulary.names)[given["variable"]]
+    events, values = given["masked_event"].numpy(), given["masked_value"].numpy()
+    assert events[names == "norepi_rate"].all()
+    assert not events[names == "mech_vent"].any()
+    assert events[names == "hr"].mean() == pytest.approx(0.3, abs=0.05)
+    assert set(names[values]) == {"hr"}
+    assert values[~events & (names == "hr")].mean() == pytest.approx(0.5, abs=0.06)
+    assert not (events & values).any()
+
+
+def test_a_hidden_value_is_hidden_from_the_summaries_too(default):
+    given = batch_of(Forecasting, default, WARD, replace(small().pretrain, hidden_share=1))
+    assert len(given["hidden_answers"]) > 500
+    assert given["statistics"][:, :-1].isnan().all()
+    assert given["summaries"][:, :, :-1].isnan().all()
+
+
+def test_what_is_forecast_is_not_in_the_input(default):
+    plan = replace(small().pretrain, earliest_hour=24, latest_hour=24)
+    events = WARD.event_shards[0]
+    later = pc.if_else(pc.greater(events["offset"], 1), 0.0, events["value"])
+    changed = replace(WARD, event_shards=[events.set_column(2, "value", later)])
+    ours, theirs = (batch_of(Forecasting, default, data, plan) for data in (WARD, changed))
+    different = [
+        name for name in ours if not ours[name].nan_to_num().equal(theirs[name].nan_to_num())
+    ]
+    assert different == ["future"]
+
+
+def test_test_stays_leave_no_trace():
+    site = ward(40)
+    tested = stays_in(part(site).parts, "test")
+    events = site.event_shards[0].filter(~pc.field("stay_id").isin(tested))
+    without = replace(site, event_shards=[events])
+    ours, theirs = (pretrain([part(data)], small()) for data in (site, without))
+    assert (ours.version, ours.tokenizer) == (theirs.version, theirs.tokenizer)
+
+
+def test_long_stays_are_segmented_and_kept_to_training():
+    site = ward(40)
+    log = pretrain([part(site)], small("paper", tokens__max_events=8)).log[0]
+    seen = ~pc.field("stay_id").isin(stays_in(part(site).parts, "test"))
+    # Trimming takes up to 2%, and a little more from so few values.
+    assert log["events"] == pytest.approx(site.event_shards[0].filter(seen).num_rows, rel=0.04)
+    assert log["validation_loss"] is None
+
+
+def test_several_datasets_share_one_vocabulary():
+    other = ward(30, 1, {"hr": SERIES["hr"], "site/pump": ("input", "mL", 9, 50, 0, 5)}, "other")
+    model = pretrain([part(ward(30)), part(other)], small())
+    assert set(model.tokenizer.variables) == {*SERIES, "site/pump"}
+    assert [stage.source for stage in model.history] == ["ward", "other"]
