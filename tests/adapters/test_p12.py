@@ -79,5 +79,4 @@ def test_all_published_records_convert(demo):
     assert dataset.manifest.counts["rows_read"] == 5_285_818 - 3 * 12_000
     assert reasons(dataset)["no code"] == 2_403
     assert "unit missing or not convertible" not in reasons(dataset)
-    audit = dataset.audit().query("table == 'events' and code.notna()")
-    assert set(audit[audit["variable"].isna()]["code"]) == {"p12/ICUType"}
+    assert dataset.manifest.counts["mapped_events"] == dataset.manifest.counts["events"]

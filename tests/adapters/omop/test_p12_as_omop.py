@@ -41,7 +41,7 @@ def as_omop(p12, path):
     )
     events = (
         events_of(p12)
-        .filter(pl.col("event") != pl.col("code"))
+        .filter(pl.col("event") != "icu_type")
         .select(
             *(number, "kind", "value", "amount"),
             variable="event",
@@ -54,9 +54,11 @@ def as_omop(p12, path):
     no_diagnoses = pl.DataFrame(schema={"hospital_stay_id": int, "code": str})
     tables = omop.tables(Hospital(stays, events, no_diagnoses))
     del tables["condition_occurrence"]
-    unmapped = (
+    # No standard concept holds the type of ICU, so it is a local code that the site maps.
+    path.with_name("site.csv").write_text("code,variable\nomop-source/p12/ICUType,icu_type\n")
+    local = (
         events_of(p12)
-        .filter(pl.col("event") == pl.col("code"))
+        .filter(pl.col("event") == "icu_type")
         .select(
             person_id=number,
             measurement_concept_id=0,
@@ -65,13 +67,14 @@ def as_omop(p12, path):
             value_as_number="value",
         )
     )
-    tables["measurement"] = pl.concat([tables["measurement"], unmapped], how="diagonal_relaxed")
+    tables["measurement"] = pl.concat([tables["measurement"], local], how="diagonal_relaxed")
     # Of a death after discharge, P12 tells only the day.
     in_hospital = pl.col("person_id").is_in(stays.filter("died_in_hospital")["stay_id"].implode())
     tables["death"] = tables["death"].with_columns(pl.when(in_hospital).then("death_datetime"))
     # P12 ends at 48 hours with every patient still in the ICU.
     tables["visit_detail"] = tables["visit_detail"].with_columns(visit_detail_type_concept_id=32220)
-    return pi.convert("omop", omop.write_tables(tables, path), lab_delay=0)
+    database = omop.write_tables(tables, path)
+    return pi.convert("omop", database, mapping=path.with_name("site.csv"), lab_delay=0)
 
 
 def assert_same_input_and_labels(p12, cdm):
@@ -79,9 +82,7 @@ def assert_same_input_and_labels(p12, cdm):
         ours, theirs = (
             events_of(dataset, hours)
             .select(INPUT)
-            .with_columns(
-                pl.col("value").round(6), pl.col("event").str.strip_prefix("omop-source/")
-            )
+            .with_columns(pl.col("value").round(6))
             .sort(INPUT)
             for dataset in (p12, cdm)
         )
