@@ -32,7 +32,7 @@ MEAN_LENGTHS = 215, 600, 1800
 EDGE_LENGTHS = 3, 4, 255, 256, 257, 258, 259, 260, 261, 511, 512, 513, 514, 769, 1025
 BATCH_TOKENS = {"cpu": 4096, "cuda": 65536}
 TOTAL_TOKENS = {"cpu": 9000, "cuda": 6 * 65536}
-PASSES = 3
+PASSES = {"cpu": 2, "cuda": 3}
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 3e-2}
 
 # Our modules, and those of a Longformer layer that are stacked to make each.
@@ -176,7 +176,7 @@ def measure(
 
     model.train(training)
     seconds = []
-    for _ in range(PASSES):
+    for _ in range(PASSES[device.type]):
         start = time.perf_counter()
         for batch in inputs:
             step(*batch)

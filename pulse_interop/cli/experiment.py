@@ -10,7 +10,9 @@ from pulse_interop.cli import options
 from pulse_interop.cli.evaluate import AllStays, Cohort, Labels, Splits
 from pulse_interop.cli.train import Config, Device, Epochs, Preset, Setting, settings_from
 
-STUDIES = "cross-validation, transfer, limited-variables, windows, long-stays, ablations, masking or tsne."
+STUDIES = (
+    "cross-validation, transfer, limited-variables, windows, long-stays, ablations, masking, tsne."
+)
 
 
 def experiment(

@@ -121,7 +121,7 @@ def _launch(
     owned, stages = (TILE, 3) if width <= 128 else (16, 2)
     arguments = tiles, *inputs, *others, *(tensor.stride(0) for tensor in inputs), *settings
     grid = (len(tiles) * (TILE // owned) * heads,)
-    with torch.cuda.device_of(tiles):
+    with torch.cuda.device(tiles.get_device()):
         kernel[grid](*arguments, H=heads, E=width, OWNED=owned, num_stages=stages)
 
 
@@ -138,4 +138,4 @@ def _tiles(pattern: Pattern, lengths: Sequence[int], device: torch.device) -> Te
 
 
 def _starts(lengths: npt.NDArray[np.int64]) -> npt.NDArray[np.int64]:
-    return lengths.cumsum() - lengths
+    return np.asarray(lengths.cumsum() - lengths)

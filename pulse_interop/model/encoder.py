@@ -94,8 +94,8 @@ class GlobalAttention(nn.Module):
         self.value = nn.Linear(shape.width, shape.width)
 
     def forward(self, global_GD: Tensor, hidden_TD: Tensor, attend: Attention) -> Tensor:
-        key_HED = self.key.weight.unflatten(0, self.by_head)
-        value_HED = self.value.weight.unflatten(0, self.by_head)
+        key_HED = self.key.weight.view(*self.by_head, -1)
+        value_HED = self.value.weight.view(*self.by_head, -1)
         query_GHE = self.query(global_GD).unflatten(1, self.by_head)
         query_GHD = torch.einsum("ghe,hed->ghd", query_GHE, key_HED)
         mean_GHD = attend(query_GHD.flatten(0, 1)[:, None], hidden_TD[:, None], hidden_TD[:, None])
@@ -164,14 +164,14 @@ class Encoder(nn.Module):
         if not hidden_TD.is_cpu:
             return self._encode(hidden_TD, lengths)
         groups = list(_groups(lengths))
-        pieces = zip(hidden_TD.split([sum(group) for group in groups]), groups, strict=True)
-        return torch.cat([self._encode(*piece) for piece in pieces])
+        pieces = torch.split(hidden_TD, [sum(group) for group in groups])
+        return torch.cat([self._encode(*pair) for pair in zip(pieces, groups, strict=True)])
 
     def _encode(self, hidden_TD: Tensor, lengths: Sequence[int]) -> Tensor:
         fused = self._fuses(hidden_TD)
         packing = Packing(self.shape, lengths, hidden_TD.device, fused)
         compiled = fused and self.training and self.shape.width >= COMPILED_WIDTH
-        run = _run_compiled if compiled else Layer.__call__
+        run: Callable[..., Tensor] = _run_compiled if compiled else Layer.__call__
         for layer in self.layers:
             hidden_TD = run(layer, hidden_TD, packing)
         output_TD: Tensor = self.final_norm(hidden_TD)

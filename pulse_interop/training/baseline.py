@@ -153,7 +153,7 @@ class _Series:
             ranked[self.starts + (self.counts - 1) // 2],
             ranked[self.starts + self.counts // 2],
         )
-        return (middle[0] + middle[1]) / 2
+        return np.asarray(np.mean(middle, axis=0))
 
     def deviation(self) -> Array:
         squares = np.square(self.values - np.repeat(self.mean, self.counts))

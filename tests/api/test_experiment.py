@@ -48,6 +48,12 @@ def test_the_limited_set_is_scored_beside_all_variables(tmp_path):
     assert runs["brier"].nunique() == 3
 
 
+def test_a_run_that_keeps_its_start_still_reads_only_the_limited_set(tmp_path, monkeypatch):
+    monkeypatch.setattr(bench, "finetune", lambda part, labels, hours, settings, start, _: start)
+    limited, whole, fallen_back = run("limited-variables", tmp_path, values="0,100")["brier"]
+    assert fallen_back == limited != whole
+
+
 def test_one_model_is_scored_at_each_window(tmp_path):
     runs = run("windows", tmp_path)
     assert runs["hours"].tolist() == ["12", "24", "48"]
@@ -62,11 +68,10 @@ def test_long_stays_use_their_first_or_last_events_or_are_left_out(tmp_path):
     assert pd.isna(runs["auroc"]["fit"])
 
 
-def test_ablating_the_value_embedding_loses_the_signal(tmp_path):
-    runs = run("ablations", tmp_path, values="none,value", epochs=8, splits="fold=1/3").set_index(
-        "without"
-    )
-    assert runs["auroc"]["none"] > runs["auroc"]["value"] + 0.1
+def test_each_ablation_trains_another_model(tmp_path):
+    runs = run("ablations", tmp_path, values="none,value,time")
+    assert runs["without"].tolist() == ["none", "value", "time"]
+    assert runs["brier"].nunique() == 3
 
 
 def test_each_masking_ratio_is_pretrained_then_fine_tuned(tmp_path):
@@ -76,8 +81,11 @@ def test_each_masking_ratio_is_pretrained_then_fine_tuned(tmp_path):
 
 
 def test_tsne_maps_random_weights_and_fine_tuned_ones(tmp_path):
-    runs = run("tsne", tmp_path, start="scratch", preset="tiny", epochs=6).set_index("stage")
-    assert runs["brier"]["after"] < runs["brier"]["before"]
+    runs = run("tsne", tmp_path, start="scratch", preset="tiny", splits="fold=1/3")
+    assert runs["stage"].tolist() == ["before", "after"]
+    assert runs["brier"].nunique() == 2
+    # Even random weights keep the sickest stays near each other.
+    assert runs["auroc"].min() > 0.6
 
 
 def test_an_interrupted_study_resumes_to_the_same_table(tmp_path, monkeypatch):

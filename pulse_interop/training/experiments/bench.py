@@ -106,7 +106,8 @@ class Bench:
     def finetune(
         self, settings: Settings, start: TrainedModel | None, part: Part | None = None
     ) -> TrainedModel:
-        hours = label_hours(self.labels)
+        # Fine-tuning may hand back its start, which must then read what the study says too.
+        hours, start = label_hours(self.labels), start and reading_as(settings, start)
         return finetune(part or self.part, self.labels, hours, settings, start, self.work)
 
     def kept(self, name: str, train: Callable[[], TrainedModel]) -> TrainedModel:
@@ -117,19 +118,20 @@ class Bench:
         return load_trained(folder, self.settings.device)
 
     def score(
-        self,
-        model: TrainedModel,
-        stay_ids: pa.ChunkedArray,
-        labels: pa.Table | None = None,
-        withheld: list[str] | None = None,
+        self, model: TrainedModel, stay_ids: pa.ChunkedArray, labels: pa.Table | None = None
     ) -> list[Row]:
         labels = among(self.labels if labels is None else labels, stay_ids)
         tasks = shared_tasks(model, labels)
         hours = label_hours(labels)
-        found = predict(model, self.dataset, hours, labels["stay_id"], withheld=withheld)
+        found = predict(model, self.dataset, hours, labels["stay_id"])
         labels, risks = labels.filter(found.fits), found.risks.filter(found.fits)
         note = {"note": " ".join(model.warnings) or None}
         return [scored(task, labels, risk_matrix(task, risks)) | note for task in tasks]
+
+
+def reading_as(settings: Settings, model: TrainedModel) -> TrainedModel:
+    """Return the same weights, reading only what the settings allow."""
+    return replace(model, tokenizer=replace(model.tokenizer, settings=settings.tokens))
 
 
 def scored(task: Target, labels: pa.Table, risks: Array) -> Row:

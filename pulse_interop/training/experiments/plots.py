@@ -65,4 +65,4 @@ def _maps(panels: Any, runs: pd.DataFrame) -> None:
         if len(points):
             values = np.unique(classes)
             handles = dots.legend_elements(num=None)[0]
-            panel.legend(handles, [f"{value:g}" for value in values], title="Label", frameon=False)
+            panel.legend(handles, [f"{value:g}" for value in values], title="Label")

@@ -19,7 +19,7 @@ NEIGHBOURS: Final = 25
 
 
 def mapped(bench: Bench, model: TrainedModel) -> list[Row]:
-    """Give each task the test stays' `points`, and the scores of their nearest training stays' vote.
+    """Give each task the test stays' `points`, and the scores of their neighbours' vote.
 
     A point is x, y and the stay's class; with several labels, how many of them hold.
     """

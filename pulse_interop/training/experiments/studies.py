@@ -10,10 +10,9 @@ from typing import Any, Final
 
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.splits import folds
 from pulse_interop.training.corpus import Part
-from pulse_interop.training.experiments.bench import Bench, Row
+from pulse_interop.training.experiments.bench import Bench, Row, reading_as
 from pulse_interop.training.experiments.representations import mapped
 from pulse_interop.training.pretraining import pretrain
 from pulse_interop.training.settings import Settings
@@ -72,14 +71,12 @@ def _transfer(bench: Bench, value: str, seed: int) -> Iterator[Run]:
 def _limited_variables(bench: Bench, value: str, seed: int) -> Iterator[Run]:
     changes = {"tokens.variables": "limited", "finetune.label_fraction": _share(value)}
     settings = bench.settings_with(changes | {"seed": seed})
-    core = {name for name, variable in variables().items() if variable.in_limited_set}
 
     def perform() -> list[Row]:
         full = _reference(bench, seed)
         if _share(value):
             return _tuned(bench, settings, full)
-        others = [name for name in full.tokenizer.variables if name not in core]
-        return bench.score(full, bench.tested, withheld=others)
+        return bench.score(reading_as(settings, full), bench.tested)
 
     yield Run("limited set", value, seed, perform)
     yield Run(
