@@ -85,7 +85,11 @@ class Longformer(nn.Module):
         is_global = torch.zeros_like(real)
         is_global[:, : self.shape.global_tokens] = 1
         masks = {"attention_mask": real, "global_attention_mask": is_global}
-        return self.model(inputs_embeds=padded, **masks).last_hidden_state[:, :length]
+        # Autocast as torch ships it: without its cache, Longformer's inference takes a slow path.
+        kind = padded.device.type
+        mixed = torch.is_autocast_enabled(kind)
+        with torch.autocast(kind, torch.bfloat16, enabled=mixed, cache_enabled=True):
+            return self.model(inputs_embeds=padded, **masks).last_hidden_state[:, :length]
 
     def in_our_layout(self, name: str, part: Callable[[Tensor], Any]) -> Tensor:
         """Return `part` of the weights that make up the encoder's parameter `name`."""
