@@ -49,18 +49,18 @@ class EventParser:
         self._whole = set(expected)
         self._met: set[str] = set()
 
-    def parse(self, lines: bytes) -> pa.Table | None:
+    def parse(self, lines: bytes | memoryview) -> pa.Table | None:
         """Return the resources, or None if some are not plain R4 resources of this type."""
         if not self._met and not self._whole:
             # Most elements are met in the first lines, where starting again costs little.
-            self._read(lines[: lines.rfind(b"\n", 0, 2**16) + 1])
+            self._read(bytes(lines[: 2**16]).rpartition(b"\n")[0])
         table = self._read(lines)
         if table is None:
             return None
         is_kind = pc.equal(table["resourceType"].cast(pa.string()), self._kind)
         return table if pc.all(is_kind, skip_nulls=False, min_count=0).as_py() else None
 
-    def _read(self, lines: bytes) -> pa.Table | None:
+    def _read(self, lines: bytes | memoryview) -> pa.Table | None:
         while True:
             columns = {name: self._type(layout, name) for name, layout in self._layout.items()}
             try:
@@ -83,7 +83,7 @@ class EventParser:
         return _SCALARS[layout]
 
 
-def read_ndjson(lines: bytes, columns: dict[str, pa.DataType]) -> pa.Table:
+def read_ndjson(lines: bytes | memoryview, columns: dict[str, pa.DataType]) -> pa.Table:
     """Read some elements of each line."""
     return arrow_json.read_json(
         pa.BufferReader(lines),

@@ -1,6 +1,7 @@
 """Bundles, single resources and NDJSON, in a file, a folder or an archive."""
 
 import logging
+import mmap
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -29,20 +30,22 @@ logger = logging.getLogger(__name__)
 MAX_LINE_BYTES: Final = 16 << 20
 MAX_DOCUMENT_BYTES: Final = 128 << 20
 _BLOCK_BYTES: Final = 8 << 20
+_PIECE_BYTES: Final = 256 << 10
 _BATCH_RESOURCES: Final = 120_000
+_BATCH_BYTES: Final = 32 << 20
 _DOCUMENTS_IN_A_PART: Final = 1_000
 _NDJSON: Final = (".ndjson", ".jsonl")
 
 
 class _Block(NamedTuple):
-    """Whole lines of an NDJSON file."""
+    """Whole lines of an NDJSON file, there until the next block is read."""
 
-    text: bytes
+    text: memoryview
     label: str
     first_line: int
 
     def entries(self) -> Iterator[Entry]:
-        for number, line in enumerate(self.text.split(b"\n"), self.first_line):
+        for number, line in enumerate(bytes(self.text).split(b"\n"), self.first_line):
             if line.strip(b" \t\r\xef\xbb\xbf"):
                 origin = f"{self.label}, line {number}"
                 yield from entries(parse_json(line, origin), origin)
@@ -176,16 +179,26 @@ class FileFeed(Feed):
 
     def _blocks(self, name: str, file: BinaryIO) -> Iterator[_Block]:
         label, line = member_label(self._root, name), 1
-        while text := file.read(_BLOCK_BYTES):
-            begun = len(text) - text.rfind(b"\n") - 1
+        # Small pieces fill one buffer: fresh memory costs more than the unzipping does.
+        buffer = mmap.mmap(-1, _BLOCK_BYTES + MAX_LINE_BYTES)
+        view = memoryview(buffer)
+        while True:
+            size = lines = 0
+            while piece := file.read(min(_PIECE_BYTES, _BLOCK_BYTES - size)):
+                view[size : size + len(piece)] = piece
+                size += len(piece)
+                lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+            if not size:
+                return
+            begun = size - buffer.rfind(b"\n", 0, size) - 1
             rest = file.readline(MAX_LINE_BYTES + 1 - begun)
-            lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
             if begun + len(rest) > MAX_LINE_BYTES:
                 raise InputError(
                     f"{label}, line {line + lines} is past the limit of {MAX_LINE_BYTES >> 20} MB "
                     "for one line. NDJSON has one resource on each line."
                 )
-            yield _Block(text + rest, label, line)
+            view[size : size + len(rest)] = rest
+            yield _Block(view[: size + len(rest)], label, line)
             line += lines + 1
 
 
@@ -209,7 +222,7 @@ def _batched(blocks: Iterator[Events]) -> Iterator[Events]:
     for kind, table in blocks:
         if kind in waiting:
             table = pa.concat_tables([waiting.pop(kind), table], promote_options="permissive")
-        if table.num_rows >= _BATCH_RESOURCES or table.get_total_buffer_size() >= 6 * _BLOCK_BYTES:
+        if table.num_rows >= _BATCH_RESOURCES or table.get_total_buffer_size() >= _BATCH_BYTES:
             yield Events(kind, table)
         else:
             waiting[kind] = table

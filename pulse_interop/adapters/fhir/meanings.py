@@ -34,7 +34,7 @@ _GCS_ANSWERS: Final = (
 )
 _SCORES: Final = {code: score for part in _GCS_ANSWERS for score, code in enumerate(part, 1)}
 
-_INTRAVENOUS_CODES: Final = {"47625008", "255560000", "418114005", "419993007", "417950001"}
+_INTRAVENOUS_CODES: Final = {"47625008", "255560000", "418114005", "419993007"}
 _INTRAVENOUS: Final = re.compile(r"ven(ous|.se?)|\bi\.?v|infus|central|osseous", re.IGNORECASE)
 # MIMIC's medication record marks these as completed.
 _WITHHELD: Final = re.compile(r"not (given|flushed|started|applied)|hold dose", re.IGNORECASE)
