@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 from pulse_interop import __version__
-from pulse_interop.cli import convert
+from pulse_interop.cli import (
+    convert,
+    demo,
+    evaluate,
+    experiment,
+    export,
+    inspect,
+    labels,
+    predict,
+    train,
+)
 from pulse_interop.schemas.errors import InputError
 
 # Plain help, since rich's takes longer to load than all else; and no locals in tracebacks, since
@@ -19,24 +29,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-from importlib import import_module as _import
-from importlib.util import find_spec as _find
-
-for _module, _name in [
-    ("demo", "demo"),
-    ("convert", "sources"),
-    ("convert", "convert"),
-    ("inspect", "inspect"),
-    ("labels", "labels"),
-    ("train", "pretrain"),
-    ("train", "finetune"),
-    ("evaluate", "evaluate"),
-    ("predict", "predict"),
-    ("experiment", "experiment"),
-    ("export", "export"),
-]:
-    if _find(f"pulse_interop.cli.{_module}"):
-        app.command()(getattr(_import(f"pulse_interop.cli.{_module}"), _name))
+for _command in (
+    demo.demo,
+    convert.sources,
+    convert.convert,
+    inspect.inspect,
+    labels.labels,
+    train.pretrain,
+    train.finetune,
+    evaluate.evaluate,
+    predict.predict,
+    experiment.experiment,
+    export.export,
+):
+    app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from html import escape
 from pathlib import Path
@@ -161,8 +161,12 @@ def _read_manifest(file: Path) -> Manifest:
 @contextmanager
 def _open_parquet(file: Path, encoded: list[str] | None = None) -> Iterator[pq.ParquetFile]:
     try:
-        with file.open("rb") as stored:
-            yield pq.ParquetFile(stored, read_dictionary=encoded)
+        # Arrow opens a local file itself: its threads can abort the exit over a Python file.
+        with (
+            nullcontext(file) if isinstance(file, Path) else file.open("rb") as stored,
+            pq.ParquetFile(stored, read_dictionary=encoded) as parquet,
+        ):
+            yield parquet
     except (pa.ArrowInvalid, FileNotFoundError) as error:
         raise InputError(f"{file} is missing or damaged. Copy or convert it again.") from error
 
