@@ -72,7 +72,7 @@ def finetune(
 
     warnings += _too_few_outcomes(tasks, scores)
     if start and (shared := [task for task in scores if task in start.targets]):
-        rival = _restricted(start, shared, corpus.off_scale, processes.device)
+        rival = _restricted(start, shared, corpus, processes.device)
         checked = labels.take(validation.rows)
         hours_checked = objective.validation_hours(validation)
         logits = predict(rival, part.dataset, hours_checked, checked["stay_id"], withheld=()).logits
@@ -167,13 +167,14 @@ def _too_few_outcomes(tasks: list[Target], scores: dict[Target, Scores]) -> list
 
 
 def _restricted(
-    start: TrainedModel, tasks: list[Target], withheld: tuple[str, ...], device: torch.device
+    start: TrainedModel, tasks: list[Target], corpus: Corpus, device: torch.device
 ) -> TrainedModel:
-    """Copy `start` with only the heads of `tasks`."""
-    network = PulseModel(PulseConfig.of(start.tokenizer, start.network.config.shape, tasks))
+    """Copy `start` with only the heads of `tasks`, reading its input as this run does."""
+    tokenizer = replace(start.tokenizer, settings=corpus.tokenizer.settings)
+    network = PulseModel(PulseConfig.of(tokenizer, start.network.config.shape, tasks))
     network.inherit(start.network)
     torch.nn.Module.to(network, device)
-    return replace(start, network=network, tokenizer=start.tokenizer.withholding(withheld))
+    return replace(start, network=network, tokenizer=tokenizer.withholding(corpus.off_scale))
 
 
 def _no_worse(

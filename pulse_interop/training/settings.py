@@ -40,7 +40,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class PretrainSettings(Schedule):
-    epochs: Count = 60
+    epochs: Count = 90
     learning_rate: Amount = 1.5e-3
     head_learning_rate: Amount = 1.5e-3
     # Block tokens: cut each stay between these hours, hide some values, and forecast the rest.

@@ -81,11 +81,12 @@ def test_calibration_undoes_a_known_distortion_and_moves_little_on_few_stays():
 def test_a_run_that_does_worse_than_its_start_keeps_the_start_and_says_so(model, caplog):
     is_train = part(WARD).parts["part"].to_numpy() == "train"
     misleading = deaths(WARD).set_column(1, "mortality_hospital", [DIED ^ is_train])
-    settings = small(start=model, finetune__learning_rate=0.02)
+    settings = small(start=model, finetune__learning_rate=0.02, tokens__without=["unit"])
     version = model.version
     tuned = finetune(part(WARD), misleading, 24, settings, model)
     assert "did worse on validation" in tuned.warnings[0]
     assert tuned.warnings[0] in caplog.text
+    assert tuned.tokenizer.settings == settings.tokens
     before, after = (predict(one, WARD, 24).logits[:, 0] for one in (model, tuned))
     assert np.corrcoef(before, after)[0, 1] == pytest.approx(1)
     assert type(model).version.func(model) == version
