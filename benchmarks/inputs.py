@@ -8,6 +8,7 @@ import polars as pl
 from isal import igzip
 
 import pulse_interop as pi
+from benchmarks import fhir
 
 # The tables that grow with the patients. The rest are copied once, for the peer to read.
 GROWING = {
@@ -93,6 +94,10 @@ def _plain_tables(source: str, copies: int, data: Path, out: Path) -> None:
     _write_copies(events, copies, out / "events.csv")
 
 
+def _fhir(source: str, copies: int, data: Path, out: Path) -> None:
+    fhir.write_copies(data / fhir.DEMO, out / "ndjson", copies)
+
+
 def _p12(source: str, copies: int, data: Path, out: Path) -> None:
     """P12 does not grow: its sizes are one set and all three."""
     for name in "abc"[:copies]:
@@ -101,6 +106,7 @@ def _p12(source: str, copies: int, data: Path, out: Path) -> None:
 
 
 WRITERS: dict[str, Callable[[str, int, Path, Path], None]] = {
+    "fhir": _fhir,
     "hirid": _hirid,
     "p12": _p12,
     "table": _plain_tables,

@@ -37,7 +37,7 @@ def order_rows(rows: Rows, values: Numbers, catalogue: Catalogue) -> tuple[Indic
     order, first = order.take(within_moment), changes(keys.take(within_moment))
 
     places = np.flatnonzero(~(first & np.append(first[1:], True)))
-    tied, group = order[places], np.cumsum(first[places])
+    tied, group = order[places], np.cumsum(first[places], dtype=np.int64)
     # What is learned later comes last, so that it cannot reorder what was known before.
     content = {
         "group": group,
@@ -61,7 +61,7 @@ def argsort(keys: npt.NDArray[np.integer]) -> Indices:
     bits = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + bits > 63:
         return np.argsort(keys)
-    packed = np.left_shift(keys, bits, dtype=np.int64)
+    packed: Indices = np.left_shift(keys, bits, dtype=np.int64)
     packed |= np.arange(len(keys))
     packed.sort()
     packed &= (1 << bits) - 1

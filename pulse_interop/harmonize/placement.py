@@ -97,7 +97,6 @@ def _look_up(ids: pa.Array, rows: dict[str, int]) -> Stays:
     encoded = ids.dictionary_encode()
     names = encoded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False).tolist()
     found = np.array([*(rows.get(name, -1) for name in names), -1], np.int32)
-    indices = encoded.indices
-    return found.take(
-        (indices.cast(pa.int32()).fill_null(-1) if ids.null_count else indices).to_numpy()
-    )
+    indices = encoded.indices.cast(pa.int32()).fill_null(-1) if ids.null_count else encoded.indices
+    stays: Stays = found.take(indices.to_numpy())
+    return stays

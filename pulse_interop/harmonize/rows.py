@@ -58,7 +58,7 @@ class Rows:
             item,
             offset,
             known,
-            *map(numbers, ("end", "superseded", "value", "amount", "weight")),
+            **{name: numbers(name) for name in ("end", "superseded", "value", "amount", "weight")},
             text=array("text", CODE),
             record=array("record", pa.uint64()),
         )

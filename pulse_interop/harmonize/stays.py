@@ -83,7 +83,7 @@ def harmonize_stays(frame: Frame) -> Admissions:
         "death before admission, left unknown": died_earlier,
         "impossible age, left unknown": impossible_age & ~died_earlier,
     }
-    audit = [
+    audit: list[dict[str, Any]] = [
         *({"reason": reason, "rows": rows} for reason, rows in dropped.items()),
         *({"note": note, "rows": int(marked.sum())} for note, marked in noted.items()),
         {"rows": int((~impossible_age & ~died_earlier).sum())},

@@ -83,4 +83,4 @@ def _explain(
     dropped = [Fate.NO_NUMBER, Fate.UNIT_UNCERTAIN, Fate.UNIT_UNCERTAIN, Fate.IMPOSSIBLE]
     cause = np.select(causes, range(len(causes)), len(causes))
     needs_value = catalogue.traits["needs_value"].take(items)
-    return np.array([withheld, dropped], np.int8)[needs_value.view(np.int8), cause]
+    return np.where(needs_value, np.take(dropped, cause), np.take(withheld, cause))

@@ -6,7 +6,7 @@ from typing import Final, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-Numbers: TypeAlias = npt.NDArray[np.float64]
+Numbers: TypeAlias = npt.NDArray[np.floating]
 
 LONGEST_HOURS: Final = 14 * 24
 SHORTEST_HOURS: Final = 14

@@ -81,7 +81,7 @@ def measurements(
         yield _with_corrections(random, results) if item["kind"] == "lab" else results
         if item["system"] == "brain":
             coma_parts.append(results)
-    total = sum(part["value"].to_numpy() for part in coma_parts)
+    total = np.sum([part["value"].to_numpy() for part in coma_parts], axis=0)
     yield coma_parts[0].with_columns(variable=pl.lit("tgcs"), value=pl.Series(total))
 
 
@@ -95,7 +95,8 @@ def _with_corrections(random: np.random.Generator, results: pl.DataFrame) -> pl.
     """Have a few results first released with the previous specimen's value, then corrected."""
     mixed_up = pl.col("value").shift(1)
     wrong = (mixed_up != pl.col("value")).fill_null(False)
-    marked = results.with_columns(revises=wrong & (random.random(len(results)) < CORRECTED_SHARE))
+    chosen = pl.Series(random.random(len(results)) < CORRECTED_SHARE)
+    marked = results.with_columns(revises=wrong & chosen)
     first = marked.with_columns(value=mixed_up).filter("revises").drop("revises")
     final = marked.with_columns(pl.col("known_minute") + 150 * pl.col("revises"))
     return pl.concat([first, final], how="diagonal")
