@@ -67,7 +67,7 @@ class Bench:
         if not (programs / "meds_etl_omop").exists():
             subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
             subprocess.run([programs / "pip", "install", "--quiet", *PEER], check=True)
-        options = ["--backend", "cpp", "--num_proc", PROCESSORS, "--num_shards", PROCESSORS]
+        options = ["--backend", "cpp", "--num_proc", PROCESSORS]
         if source == "omop":
             return self.best([programs / "meds_etl_omop", folder, self.out, *options])
         with tempfile.TemporaryDirectory() as versions:
