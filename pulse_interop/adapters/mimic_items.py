@@ -1,9 +1,10 @@
 """What MIMIC-IV's item ids mean, in its own tables and in its FHIR export alike."""
 
-import csv
 from functools import cache
 from pathlib import Path
 from typing import Final
+
+from pulse_interop.schemas.bundled import bundled_rows
 
 PREFIX: Final = "mimic-iv/"
 MAPPING: Final = Path(__file__).with_name("mimic_items.csv")
@@ -17,5 +18,5 @@ VENTILATION: Final = {"mimic-iv/225792": "invasive", "mimic-iv/225794": "noninva
 @cache
 def lab_copies() -> frozenset[str]:
     """Return the codes of the chart items that repeat a result of the laboratory's."""
-    with MAPPING.with_name("mimic_lab_copies.csv").open(encoding="utf-8", newline="") as file:
-        return frozenset(row["code"] for row in csv.DictReader(file))
+    rows = bundled_rows(MAPPING.with_name("mimic_lab_copies.csv"))
+    return frozenset(row["code"] for row in rows)

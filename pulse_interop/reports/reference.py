@@ -3,12 +3,12 @@
 The figures are general clinical knowledge, and are fitted to no dataset.
 """
 
-import csv
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from pulse_interop.harmonize.units import conversion
+from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.schemas.variables import Variable, variables
 
 
@@ -53,8 +53,8 @@ class Reference:
 @cache
 def references() -> dict[str, Reference]:
     """Return every variable's reference by name."""
-    with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
-        return {row["variable"]: _reference(row) for row in csv.DictReader(file)}
+    rows = bundled_rows(Path(__file__).with_suffix(".csv"))
+    return {row["variable"]: _reference(row) for row in rows}
 
 
 def _reference(row: dict[str, str]) -> Reference:

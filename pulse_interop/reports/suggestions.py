@@ -1,6 +1,5 @@
 """Which variable an unmapped code might be, from its label, its unit and its values."""
 
-import csv
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from rapidfuzz.distance import OSA
 
 from pulse_interop.harmonize.units import unit_token
 from pulse_interop.reports.reference import Reference, references
+from pulse_interop.schemas.bundled import bundled_rows
 
 _LONGEST_LABEL = 200
 _SUGGESTED_FROM = 0.45
@@ -170,6 +170,5 @@ def _vocabulary() -> frozenset[str]:
 
 @cache
 def _role(role: str) -> frozenset[str]:
-    with Path(__file__).with_name("label_words.csv").open(encoding="utf-8", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["role"] == role]
-    return frozenset().union(*(_words(row["words"]) for row in rows))
+    rows = bundled_rows(Path(__file__).with_name("label_words.csv"))
+    return frozenset().union(*(_words(row["words"]) for row in rows if row["role"] == role))

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
@@ -17,6 +16,7 @@ import pyarrow.parquet as pq
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import AUDIT, EVENTS
 from pulse_interop.schemas.stays import DIAGNOSES
+from pulse_interop.schemas.summary import html_summary, text_summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,14 +82,13 @@ class Dataset:
         return _to_pandas(self.stay_table)
 
     def events(
-        self, stay_ids: Iterable[object] | None = None, variables: Iterable[str] | None = None
+        self, stay_ids: object = None, variables: Iterable[str] | None = None
     ) -> pd.DataFrame:
         """Return all events, or those of some stays or variables."""
         chosen = pc.scalar(True)
         for column, wanted in (("stay_id", stay_ids), ("event", variables)):
             if wanted is not None:
-                names = [wanted] if isinstance(wanted, str) else list(map(str, wanted))
-                chosen &= pc.field(column).isin(pa.array(names, pa.string()))
+                chosen &= pc.field(column).isin(pa.array(as_names(wanted), pa.string()))
         found = [shard.filter(chosen) for shard in self.shards()]
         return _to_pandas(pa.concat_tables([EVENTS.empty_table(), *found]))
 
@@ -110,22 +109,26 @@ class Dataset:
             "kinds of record": ", ".join(manifest.kinds),
         }
 
+    def _title(self) -> str:
+        return f"Dataset {self.path or 'in memory'}"
+
     def __repr__(self) -> str:
-        lines = (f"  {name}: {fact}" for name, fact in self._facts().items())
-        return "\n".join([f"Dataset {self.path or 'in memory'}", *lines])
+        return text_summary(self._title(), self._facts())
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{escape(name)}</th><td>{escape(fact)}</td></tr>"
-            for name, fact in self._facts().items()
-        )
-        title = escape(f"Dataset {self.path or 'in memory'}")
-        return f"<table><caption>{title}</caption>{rows}</table>"
+        return html_summary(self._title(), self._facts())
+
+
+def as_names(given: object) -> list[str]:
+    """Take one id or name, or several, as text."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(map(str, given))
+    return [str(given)]
 
 
 def open_dataset(path: str | Path) -> Dataset:
     """Open a folder that `convert` wrote."""
-    folder = Path(path) if isinstance(path, str) else path
+    folder = Path(path).expanduser() if isinstance(path, str) else path
     if not (folder / MANIFEST).is_file():
         raise InputError(
             f"{folder.name or folder} is not a dataset: there is no folder of that name with a "

@@ -1,10 +1,11 @@
 """The variable dictionary: `variables.csv` beside this file."""
 
-import csv
 import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from pulse_interop.schemas.bundled import bundled_rows
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Variable:
 @cache
 def variables() -> dict[str, Variable]:
     """Return every variable by name."""
-    with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
-        return {row["name"]: _variable(row) for row in csv.DictReader(file)}
+    rows = bundled_rows(Path(__file__).with_suffix(".csv"))
+    return {row["name"]: _variable(row) for row in rows}
 
 
 def _variable(row: dict[str, str]) -> Variable:

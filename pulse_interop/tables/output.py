@@ -58,6 +58,14 @@ def check_free(path: str | Path, overwrite: bool = False) -> None:
         raise InputError(f"{path} already exists. Name a new folder, or pass --overwrite.")
 
 
+def free_file(path: str | Path, overwrite: bool = False) -> Path:
+    """Return the file to write, refusing unasked one that exists."""
+    target = Path(path).expanduser()
+    if target.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Name a new file, or pass --overwrite.")
+    return target
+
+
 def write_table(table: pa.Table, path: str | Path) -> None:
     """Write `.parquet`, or `.csv` in which a spreadsheet will run no cell as a formula."""
     suffix = Path(path).suffix.lower()

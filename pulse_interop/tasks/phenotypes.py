@@ -3,15 +3,15 @@
 In `phenotypes.csv`, `X*` is every code that starts with X; other codes match exactly.
 """
 
-import csv
 from functools import cache
 from pathlib import Path
+
+from pulse_interop.schemas.bundled import bundled_rows
 
 
 @cache
 def _rows() -> list[dict[str, str]]:
-    with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+    return bundled_rows(Path(__file__).with_suffix(".csv"))
 
 
 @cache

@@ -66,3 +66,10 @@ def test_a_later_prediction_sees_them(events):
 
 def test_draw_times_give_results_in_their_final_form_from_when_they_were_drawn(events):
     assert known_at(events, 24, draw_times=True)["value"].to_pylist() == [3, 0.1, 5, 80]
+
+
+def test_one_stay_is_chosen_by_a_number_as_by_its_text():
+    stays, events = {"stay_id": [7, 8]}, {"stay_id": [7, 8], "offset": 0.5, "hr": [80, 90]}
+    dataset = pi.convert("table", {"stays": pd.DataFrame(stays), "events": pd.DataFrame(events)})
+    for chosen in (8, "8", [8]):
+        assert dataset.events(chosen)["value"].tolist() == [90]

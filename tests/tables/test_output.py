@@ -6,7 +6,7 @@ import pytest
 
 from pulse_interop import InputError
 from pulse_interop.tables import TEXT, read_file
-from pulse_interop.tables.output import new_folder, replacing, write_table
+from pulse_interop.tables.output import free_file, new_folder, replacing, write_table
 
 
 def mode(path):
@@ -57,3 +57,11 @@ def test_the_current_folder_is_never_replaced(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="current folder"), new_folder(".", overwrite=True):
         pass
+
+
+def test_a_file_in_the_home_folder_is_found_and_not_replaced_unasked(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    free_file("~/risks.csv").touch()
+    with pytest.raises(InputError, match="already exists"):
+        free_file("~/risks.csv")
+    assert free_file("~/risks.csv", overwrite=True) == tmp_path / "risks.csv"

@@ -1,6 +1,5 @@
 """FHIR's coded concepts and units, as this project writes them."""
 
-import csv
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -9,6 +8,7 @@ from typing import Final
 
 from pulse_interop.adapters import mimic_items
 from pulse_interop.adapters.fhir.layouts import Element
+from pulse_interop.schemas.bundled import bundled_rows
 
 MAPPING: Final = Path(__file__).with_name("codes.csv")
 ICU_CODES: Final = Path(__file__).with_name("icu_codes.csv")
@@ -103,5 +103,4 @@ def icd_version(coding: Element) -> str | None:
 @cache
 def column(file: Path, name: str) -> dict[str, str]:
     """Return the filled cells in a column of one of the tables of codes, by code."""
-    with file.open(encoding="utf-8", newline="") as lines:
-        return {row["code"]: row[name] for row in csv.DictReader(lines) if row[name]}
+    return {row["code"]: row[name] for row in bundled_rows(file) if row[name]}

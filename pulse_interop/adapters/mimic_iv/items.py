@@ -1,6 +1,5 @@
 """MIMIC-IV's two dictionaries of items."""
 
-import csv
 import logging
 from dataclasses import dataclass, field
 from typing import Final, Self
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from pulse_interop.adapters.columns import Column, among, either, encoded, looked_up, prefixed
 from pulse_interop.adapters.mimic_items import MAPPING, PREFIX
+from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.tables.base import INTEGER, TEXT, Tables
 
 log = logging.getLogger(__name__)
@@ -31,8 +31,7 @@ class Items:
     def of_laboratory(cls, hosp: Tables) -> Self:
         """Read the lab items, and check them against the mapping: 3.0 moved some ids."""
         labels = hosp.read("d_labitems", _COLUMNS)
-        with MAPPING.open(encoding="utf-8", newline="") as file:
-            expected = {row["code"]: row["label"].casefold() for row in csv.DictReader(file)}
+        expected = {row["code"]: row["label"].casefold() for row in bundled_rows(MAPPING)}
         renumbered = []
         for row in labels.to_pylist():
             label = (row["label"] or "").strip().casefold()

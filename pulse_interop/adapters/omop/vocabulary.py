@@ -1,6 +1,5 @@
 """What concepts mean: from the site's vocabulary tables if it has them, and from our own."""
 
-import csv
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Final, NamedTuple
 import polars as pl
 
 from pulse_interop.adapters.omop import cdm, concepts
+from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.tables import INTEGER, TEXT, Tables
 
 MAPPING: Final = Path(__file__).with_name("mapping.csv")
@@ -33,18 +33,14 @@ class Concept(NamedTuple):
 @cache
 def mapped() -> dict[str, dict[str, str]]:
     """Return the mapping's rows by code."""
-    return {row["code"]: row for row in _rows(MAPPING)}
+    return {row["code"]: row for row in bundled_rows(MAPPING)}
 
 
 @cache
 def unit_codes() -> dict[int, str]:
     """Return UCUM codes by unit concept, for a site without the vocabulary."""
-    rows = _rows(MAPPING.with_name("units.csv"))
+    rows = bundled_rows(MAPPING.with_name("units.csv"))
     return {int(row["unit_concept_id"]): row["unit"] for row in rows}
-
-
-def _rows(file: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(file.read_text(encoding="utf-8").splitlines()))
 
 
 class Vocabulary:
