@@ -6,13 +6,8 @@ from typing import Final
 import numpy as np
 import polars as pl
 
-from pulse_interop.testing import hospital_records as records
-from pulse_interop.testing.hospital_physiology import (
-    Courses,
-    Numbers,
-    run_courses,
-    system_failure,
-)
+from pulse_interop.testing.hospital import records
+from pulse_interop.testing.hospital.physiology import Courses, Numbers, run_courses, system_failure
 
 NAME: Final = "Synthetic Hospital (invented patients)"
 SITES: Final = 4

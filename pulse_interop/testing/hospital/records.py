@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from pulse_interop.testing.hospital_physiology import LONGEST_HOURS, Numbers
+from pulse_interop.testing.hospital.physiology import LONGEST_HOURS, Numbers
 
 Minutes = npt.NDArray[np.int64]
 
@@ -66,7 +66,7 @@ def measurements(
     released = drawn + random.integers(20, 120, drawn.shape)
 
     coma_parts = []
-    for item in pl.read_csv(Path(__file__).with_name("hospital_measurements.csv")).to_dicts():
+    for item in pl.read_csv(Path(__file__).with_name("measurements.csv")).to_dicts():
         times, known = (drawn, released) if item["kind"] == "lab" else (charted, charted)
         due = np.arange(LONGEST_HOURS) % item["every_hours"] == 0
         rows, hours = np.nonzero(due & (times < minutes[:, None]))
