@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.tables.cells import one_array
+
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _NUMBER: Final = r"^\s*(?:[<>]=?)?\s*(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*%?\s*$"
@@ -29,14 +31,14 @@ def where(condition: Column, text: str) -> pa.DictionaryArray:
 
 def first_of(conditions: Mapping[str, Column]) -> pa.DictionaryArray:
     """Give each row the first text whose condition is true, or null."""
-    held = pc.make_struct(*map(_whole, conditions.values()))
+    held = pc.make_struct(*map(one_array, conditions.values()))
     choices = [pa.scalar(index, pa.int32()) for index in range(len(conditions))]
     return _dictionary_array(pc.case_when(held, *choices), pa.array(list(conditions)))
 
 
 def encoded(column: Column) -> pa.DictionaryArray:
     """Return a column as one array with one dictionary."""
-    return _whole(pc.dictionary_encode(column))
+    return one_array(pc.dictionary_encode(column))
 
 
 def per_value(column: Column, compute: Callable[[pa.Array], pa.Array]) -> pa.Array:
@@ -61,7 +63,7 @@ def prefixed(prefix: str, column: Column) -> pa.DictionaryArray:
 
 def looked_up(column: Column, keys: Column, values: Column) -> pa.Array:
     """Give each row the value at its key's place, or null."""
-    return per_value(column, lambda found: _whole(values.take(pc.index_in(found, keys))))
+    return per_value(column, lambda found: one_array(values.take(pc.index_in(found, keys))))
 
 
 def translated(column: Column, texts: Mapping[str, str]) -> pa.DictionaryArray:
@@ -79,14 +81,16 @@ def among(column: Column, texts: Collection[str]) -> pa.BooleanArray:
 def only(condition: Column, column: Column) -> pa.DictionaryArray:
     """Keep a text column's rows where `condition` is true, and make the others null."""
     source = encoded(column)
-    return _dictionary_array(pc.if_else(_whole(condition), source.indices, None), source.dictionary)
+    return _dictionary_array(
+        pc.if_else(one_array(condition), source.indices, None), source.dictionary
+    )
 
 
 def either(condition: Column, chosen: Column, other: Column) -> pa.DictionaryArray:
     """Take text from `chosen` where `condition` is true, and from `other` elsewhere."""
     first, second = encoded(chosen), encoded(other)
     shifted = pc.add(second.indices, pa.scalar(len(first.dictionary), pa.int32()))
-    indices = pc.if_else(_whole(condition).fill_null(False), first.indices, shifted)
+    indices = pc.if_else(one_array(condition).fill_null(False), first.indices, shifted)
     both = _dictionary_array(indices, pa.concat_arrays([first.dictionary, second.dictionary]))
     return per_value(both, lambda texts: texts)
 
@@ -130,12 +134,6 @@ def melted(table: pa.Table, codes: Mapping[str, str]) -> Iterator[pa.Table]:
             rows = shared.append_column("value", cells)
             rows = rows.filter(cells.is_valid()) if cells.null_count else rows
             yield rows.append_column("code", constant(code, rows.num_rows))
-
-
-def _whole(column: Column) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _dictionary_array(indices: pa.Array, texts: pa.Array) -> pa.DictionaryArray:

@@ -12,6 +12,8 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
+from pulse_interop.tables import archives
+
 # A pandas, Polars or Arrow table.
 Frame: TypeAlias = Any
 
@@ -167,9 +169,7 @@ class Adapter(ABC, Generic[OptionsT]):
         """Return text that changes when the input does, or None if a run must not be resumed."""
         if not isinstance(self.location, str) or not Path(self.location).exists():
             return None
-        root = Path(self.location)
-        files = sorted(file for file in (root, *root.rglob("*")) if file.is_file())
-        return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+        return archives.fingerprint(Path(self.location))
 
     def close(self) -> None:
         """Release connections and temporary files."""

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Final, cast
 
+from pulse_interop.schemas.dataset import MANIFEST
 from pulse_interop.schemas.errors import InputError
 
 # Clinical tables shrink 5 to 40 times. What expands further than this would only burn time.
@@ -23,6 +24,13 @@ _DAMAGE: Final = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarErro
 
 # A member's name, and its bytes as stored.
 _Stored = tuple[str, Any]
+
+
+def as_path(location: object) -> Path:
+    """Take the input of a source that only files can hold."""
+    if not isinstance(location, str | Path):
+        raise InputError(f"Give a folder or archive, not a {type(location).__name__}.")
+    return Path(location)
 
 
 def is_tar(path: Path) -> bool:
@@ -38,6 +46,21 @@ def member_names(path: Path) -> list[str]:
     if path.is_dir():
         return _folder_names(path)
     return [name for name, _ in _stored(path, None)]
+
+
+def fingerprint(path: Path, only: Collection[str] | None = None) -> str:
+    """Return text that changes when a file does, or any of a folder's files, or `only` some."""
+    files = [path]
+    if path.is_dir():
+        files = [path / name for name in sorted(_folder_names(path) if only is None else only)]
+    states = {str(file): file.stat() for file in files if file.is_file()}
+    return repr([(name, state.st_size, state.st_mtime_ns) for name, state in states.items()])
+
+
+def unzipped_name(name: str) -> str:
+    """Return the name under which `archive_members` yields a stored file."""
+    zipped = name.lower().endswith(".gz") and not name.lower().endswith(_TARS)
+    return name[:-3] if zipped else name
 
 
 def member_label(path: Path, name: str) -> str:
@@ -56,15 +79,14 @@ def archive_members(
     root = Path(path)
     expansion = cache(_Expansion)
     for name, stored in _stored(root, only):
-        zipped = name.lower().endswith(".gz") and not name.lower().endswith(_TARS)
         label = member_label(root, name)
-        if zipped:
+        if unzipped_name(name) != name:
             on_disk = root / name if root.is_dir() else root
             source = _Guarded(_gunzip(stored), label, expansion(on_disk))
         else:
             source = _Guarded(stored, label)
         with io.BufferedReader(source) as file:
-            yield name[:-3] if zipped else name, cast(BinaryIO, file)
+            yield unzipped_name(name), cast(BinaryIO, file)
 
 
 def _stored(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
@@ -88,10 +110,16 @@ def _folder_names(folder: Path) -> list[str]:
 
     names: list[str] = []
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = filter(_is_visible, folders)
+        folders[:] = [name for name in folders if _holds_input(Path(parent, name))]
         inside = Path(parent).relative_to(folder)
         names += ((inside / file).as_posix() for file in files if _is_visible(file))
     return sorted(names)
+
+
+def _holds_input(folder: Path) -> bool:
+    """A dataset that was written into its source's folder is no part of that source."""
+    is_dataset = all(os.access(folder / name, os.F_OK) for name in (MANIFEST, "audit.parquet"))
+    return _is_visible(folder.name) and not is_dataset
 
 
 def _in_zip(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:

@@ -40,7 +40,7 @@ def typed_table(
     table. In a column whose name ends in "id", 123.0 is 123.
     """
     spelling = spelling or Spelling()
-    found = {name: _one_array(table[name]) for name in columns if name in table.column_names}
+    found = {name: one_array(table[name]) for name in columns if name in table.column_names}
     for name, column in found.items():
         if _is_text(column.type) and not _is_text(columns[name]):
             temporal = pa.types.is_temporal(columns[name])
@@ -65,7 +65,7 @@ def typed_table(
 
 def numbers_in(column: pa.Array | pa.ChunkedArray, spelling: Spelling, name: str) -> pa.Array:
     """Read a CODE column that mixes numbers with words. What is no number becomes null."""
-    encoded = _one_array(column)
+    encoded = one_array(column)
     text = encoded.dictionary
     spelling.learn_numbers(text)
     for value in text.filter(spelling.doubtful_numbers(text))[:1].to_pylist():
@@ -78,7 +78,8 @@ def blanks_in(text: pa.Array) -> pa.Array:
     return pc.is_in(pc.utf8_lower(text), pa.array(_BLANKS))
 
 
-def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return a column in one piece, copying only if it is in several."""
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -58,10 +58,7 @@ class Files(Tables):
                 yield ahead
 
     def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
-        files = [self._path]
-        if self._path.is_dir():
-            files = [self._path / name for name in sorted(set().union(*self._files.values()))]
-        return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+        return archives.fingerprint(self._path, set().union(*self._files.values()))
 
     def _part(self, table: str, part: str | None) -> list[str]:
         return self._files_of(table) if part is None or archives.is_tar(self._path) else [part]
@@ -120,7 +117,7 @@ def _batches(
 
 
 def _opened(root: Path, names: list[str]) -> Generator[DelimitedFile | ParquetFile, None, None]:
-    stored_names = {name[:-3] if name.lower().endswith(".gz") else name: name for name in names}
+    stored_names = {archives.unzipped_name(name): name for name in names}
     for unzipped_name, file in archives.archive_members(root, names):
         name = stored_names[unzipped_name]
         label = archives.member_label(root, name)

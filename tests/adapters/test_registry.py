@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import pulse_interop as pi
+from pulse_interop.adapters.registry import open_adapter
 
 PLUGIN = '''
 from pulse_interop.adapters import Adapter, hookimpl
@@ -80,3 +81,20 @@ def test_a_plugin_converts_beside_broken_ones(cli):
 def test_a_wrong_source_or_option_is_named(source, options, message):
     with pytest.raises(pi.InputError, match=message):
         pi.convert(source, ".", **options)
+
+
+@pytest.mark.parametrize("source", ["hirid", "p12"])
+def test_a_source_of_files_refuses_frames(source):
+    with pytest.raises(pi.InputError, match="folder or archive, not a dict"):
+        pi.convert(source, {"stays": []})
+
+
+def test_a_runs_own_work_inside_the_input_does_not_count_as_a_change(tmp_path):
+    (tmp_path / "1.txt").write_text("one")
+    adapter = open_adapter("p12", str(tmp_path), {})
+    before = adapter.fingerprint()
+    (tmp_path / ".dataset.partial").mkdir()
+    (tmp_path / ".dataset.partial" / "lock").touch()
+    assert adapter.fingerprint() == before
+    (tmp_path / "1.txt").write_text("another")
+    assert adapter.fingerprint() != before

@@ -177,3 +177,8 @@ def test_a_real_sources_frames_convert_to_the_same_dataset(demo, source):
         for rows in (again.events(), events)
     )
     pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_dataset_inside_its_sources_folder_is_no_input_of_the_next_run(convert, tmp_path):
+    convert(out=tmp_path / "dataset")
+    assert rows(convert(out=tmp_path / "dataset", overwrite=True)) == VITALS

@@ -23,7 +23,13 @@ from pulse_interop.adapters.fhir.directory import Directory
 from pulse_interop.adapters.fhir.feed import Feed
 from pulse_interop.adapters.fhir.layouts import CONTEXT, EVENTS
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.archives import archive_members, is_archive, member_label, member_names
+from pulse_interop.tables.archives import (
+    archive_members,
+    is_archive,
+    member_label,
+    member_names,
+    unzipped_name,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +128,7 @@ class FileFeed(Feed):
         return sorted(name for name, held in self._kinds.items() if not held.isdisjoint(kinds))
 
     def _open(self, names: Collection[str]) -> Iterator[tuple[str, BinaryIO]]:
-        stored = {name[:-3] if name.lower().endswith(".gz") else name: name for name in names}
+        stored = {unzipped_name(name): name for name in names}
         # A file beside its own gzipped copy is read once.
         for name, file in archive_members(self._root, set(stored.values())) if stored else ():
             yield stored[name], file

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Final
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from pulse_interop.adapters.hirid import observations, pharma
 from pulse_interop.adapters.hirid.items import MAPPING, REFERENCE_COLUMNS, Items
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import INTEGER, NUMBER, TEXT, TIME
-from pulse_interop.tables.archives import member_names
+from pulse_interop.tables.archives import as_path, member_names
 from pulse_interop.tables.files import Files
 
 # The publisher's archives that hold each table, the fastest to read first.
@@ -77,7 +77,7 @@ class Hirid(Adapter[Options]):
 
     @cached_property
     def _places(self) -> dict[str, Files]:
-        root = Path(self.location)
+        root = as_path(self.location)
         unpacked = Files(root)
         places = {table: unpacked for table in _ARCHIVES if table in unpacked.names()}
         names = member_names(root) if root.is_dir() else []

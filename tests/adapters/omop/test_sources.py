@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import pulse_interop as pi
+from pulse_interop.adapters.registry import open_adapter
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.database import postgres as postgres_engine
 from pulse_interop.testing.conformance import check_adapter
@@ -148,3 +149,8 @@ def test_another_sources_files_are_refused_as_no_cdm(tmp_path):
     (tmp_path / "patient.csv").write_text("patientunitstayid,age\n1,50\n")
     with pytest.raises(InputError, match=r"no table person\. It has: patient\..*--source right"):
         pi.convert("omop", tmp_path)
+
+
+def test_frames_give_the_folders_dataset_and_are_never_resumed(folder):
+    assert_same(pi.convert("omop", TABLES), pi.convert("omop", folder))
+    assert open_adapter("omop", TABLES, {}).fingerprint() is None

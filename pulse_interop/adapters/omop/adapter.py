@@ -1,0 +1,169 @@
+"""The OMOP Common Data Model, versions 5.3 and 5.4."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Final
+
+import polars as pl
+import pyarrow as pa
+
+from pulse_interop.adapters import Adapter
+from pulse_interop.adapters.omop import cdm, vocabulary
+from pulse_interop.adapters.omop.diagnoses import read_diagnoses
+from pulse_interop.adapters.omop.items import describe
+from pulse_interop.adapters.omop.options import OmopOptions
+from pulse_interop.adapters.omop.records import LAYOUTS, Records
+from pulse_interop.adapters.omop.stays import describe_stays
+from pulse_interop.adapters.omop.visits import (
+    Visits,
+    at_midnight,
+    cohort_stays,
+    find_visits,
+    in_hospital,
+)
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.events import KINDS
+from pulse_interop.tables import TEXT, Tables, open_tables
+from pulse_interop.tables.files import Files
+from pulse_interop.tables.frames import Frames
+
+logger = logging.getLogger(__name__)
+
+_TABLES: Final = (
+    *("person", "death", "visit_occurrence", "visit_detail", "care_site", "condition_occurrence"),
+    *LAYOUTS,
+    *vocabulary.TABLES,
+)
+
+
+class Omop(Adapter[OmopOptions]):
+    """OMOP CDM 5.3 or 5.4: a database URL or file, or a folder or zip of CSV or Parquet."""
+
+    name = "omop"
+    options_type = OmopOptions
+    mappings = (vocabulary.MAPPING, vocabulary.MAPPING.with_name("misfiled.csv"))
+    kinds = KINDS
+
+    def __init__(self, location: Any, options: OmopOptions) -> None:
+        super().__init__(location, options)
+        self._opened: dict[tuple[str | None, str | None], Tables] = {}
+        self._first_read = threading.Lock()
+
+    def _open(self, schema: str | None, path: str | None = None) -> Tables:
+        """Open a schema of the input, or the tables at another `path`."""
+        if (schema, path) not in self._opened:
+            tables = open_tables(path or self.location, schema=schema, dates=self.options.dates)
+            self._opened[schema, path] = tables
+        return self._opened[schema, path]
+
+    @cached_property
+    def _tables(self) -> Tables:
+        tables = self._open(self.options.schema_name)
+        for required in ("person", "visit_occurrence", "measurement"):
+            try:
+                tables.columns(required)
+            except InputError as error:
+                if required in tables.names() or "person" in tables.names():
+                    raise
+                raise InputError(f"{error} Is it an OMOP CDM, and is --source right?") from None
+        return tables
+
+    @cached_property
+    def _vocabulary_tables(self) -> Tables:
+        place = self.options.vocabulary
+        if place is None:
+            return self._tables
+        if "://" in place:
+            # Options are kept in the dataset, and a URL may hold a password.
+            raise InputError("The option vocabulary takes a schema, folder or zip, not a URL.")
+        is_path = Path(place).exists() or isinstance(self._tables, Files | Frames)
+        tables = self._open(None, place) if is_path else self._open(place)
+        tables.columns("concept")
+        return tables
+
+    @cached_property
+    def _vocabulary(self) -> vocabulary.Vocabulary:
+        return vocabulary.Vocabulary(self._vocabulary_tables)
+
+    @cached_property
+    def _cohort(self) -> tuple[Tables, str] | None:
+        if self.options.cohort_table is None and self.options.cohort_id is None:
+            return None
+        schema, _, table = (self.options.cohort_table or "cohort").rpartition(".")
+        return self._open(schema or self.options.schema_name), table.lower()
+
+    @cached_property
+    def _visits(self) -> Visits:
+        if self._cohort is None:
+            return find_visits(self._tables, self.options, self._vocabulary)
+        stays = cohort_stays(*self._cohort, self.options.cohort_id)
+        return in_hospital(self._tables, stays, by_time=True)
+
+    @cached_property
+    def _has_clock(self) -> bool:
+        return not self._visits.icu.select(at_midnight(pl.col("start")).all()).item()
+
+    def stays(self) -> pl.DataFrame:
+        tables, options = self._tables, self.options
+        stays = describe_stays(tables, self._visits, options)
+        if not self._has_clock:
+            logger.warning("The ICU stays have dates but no times, so hours count from midnight.")
+        deaths_known = stays["died_in_hospital"].is_not_null().any()
+        held = {
+            **dict.fromkeys(("los", "readmission", "hospital_discharge_offset"), True),
+            **dict.fromkeys(("died_in_icu", "died_in_hospital", "death_offset"), deaths_known),
+            "follow_up_offset": stays["followed_until"].is_not_null().any(),
+            "diagnoses": "condition_occurrence" in tables.names(),
+        }
+        self.outcomes = [outcome for outcome, known in held.items() if known]
+        self.synthetic = _says_synthetic(tables)
+        return stays
+
+    def parts(self) -> list[str]:
+        present = [table for table in LAYOUTS if table in self._tables.names()]
+        return [f"{table}: {part}" for table in present for part in self._tables.parts(table)]
+
+    def records(self, part: str) -> Iterator[pa.Table]:
+        table, _, piece = part.partition(": ")
+        with self._first_read:
+            people = self._visits.icu["person_id"].drop_nulls().unique().to_list()
+            meaning = partial(
+                describe,
+                vocabulary=self._vocabulary,
+                administration_types=self.options.administration_types,
+            )
+        records = Records(table, meaning, self.options.lab_delay, self._has_clock)
+        return records.batches(self._tables.narrowed("person_id", people), piece)
+
+    def diagnoses(self) -> pl.DataFrame | None:
+        if "condition_occurrence" not in self._tables.names():
+            return None
+        with self._first_read:
+            visits = self._visits
+        hospital = visits.hospital.join(
+            visits.icu, left_on="id", right_on="hospital_stay_id", how="semi"
+        )
+        return read_diagnoses(self._tables, hospital, self._vocabulary)
+
+    def fingerprint(self) -> str | None:
+        read = [(self._tables, _TABLES)]
+        if self._vocabulary_tables is not self._tables:
+            read.append((self._vocabulary_tables, vocabulary.TABLES))
+        if self._cohort:
+            read.append((self._cohort[0], self._cohort[1:]))
+        states = [tables.fingerprint(names) for tables, names in read]
+        return None if None in states else repr(states)
+
+    def close(self) -> None:
+        for tables in self._opened.values():
+            tables.close()
+
+
+def _says_synthetic(tables: Tables) -> bool:
+    if "cdm_source" not in tables.names():
+        return False
+    source = cdm.read(tables, "cdm_source", {"cdm_source_name": TEXT})
+    return bool(source["cdm_source_name"].str.contains("(?i)synthe(tic|a)|synpuf").any())
