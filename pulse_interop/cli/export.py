@@ -34,7 +34,7 @@ def export(
     ] = False,
     source: options.Source = None,
     mapping: options.Mapping = None,
-    settings: options.Set = None,
+    pairs: options.Set = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a dataset for MEDS tools or for YAIB."""
@@ -54,6 +54,6 @@ def export(
         overwrite=overwrite,
         source=source,
         mapping=mapping,
-        **options.adapter_options(settings),
+        **options.adapter_options(pairs),
     )
     console.print(f"Wrote {out}")

@@ -26,7 +26,7 @@ def inspect(
     cohort: Annotated[str | None, typer.Option(help="As for `labels`.")] = None,
     source: options.Source = None,
     mapping: options.Mapping = None,
-    settings: options.Set = None,
+    pairs: options.Set = None,
 ) -> None:
     """Check a dataset: wrong units, unmapped codes, dropped rows, cohort and tasks."""
     import pulse_interop as pi
@@ -39,7 +39,7 @@ def inspect(
         cohort=cohort,
         source=source,
         mapping=mapping,
-        **options.adapter_options(settings),
+        **options.adapter_options(pairs),
     )
     _print(inspection, out)
 

@@ -31,7 +31,7 @@ def labels(
     ] = False,
     source: options.Source = None,
     mapping: options.Mapping = None,
-    settings: options.Set = None,
+    pairs: options.Set = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Select the cohort and write each stay's labels."""
@@ -49,7 +49,7 @@ def labels(
         overwrite=overwrite,
         source=source,
         mapping=mapping,
-        **options.adapter_options(settings),
+        **options.adapter_options(pairs),
     )
     attrition = frame.attrs["attrition"]
     print_table(

@@ -5,6 +5,34 @@ from typing import Annotated
 
 import typer
 
+# Adapter options travel as keywords, and any command that converts passes on these of its own.
+_KEYWORDS = {"out", "workers", "memory", "scheduler", "settings"}
+
+
+def adapter_options(pairs: list[str] | None) -> dict[str, str]:
+    """Turn KEY=VALUE pairs into keyword arguments."""
+    options = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        key = key.strip().replace("-", "_")
+        if not equals:
+            raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}")
+        if key in options:
+            raise typer.BadParameter(f"{key} is given twice. For several values, write {key}=A,B")
+        options[key] = value
+    return options
+
+
+def _without_flags(context: typer.Context, pairs: list[str] | None) -> list[str] | None:
+    spellings = {parameter.name: parameter.opts[0] for parameter in context.command.params}
+    for key in adapter_options(pairs):
+        if (flag := spellings.get(key, "")).startswith("--"):
+            raise typer.BadParameter(f"{key} is no adapter option. Write {flag} in its place.")
+        if flag or key in _KEYWORDS:
+            raise typer.BadParameter(f"{key} is no adapter option; `sources` lists them.")
+    return pairs
+
+
 Input = Annotated[
     str,
     typer.Argument(
@@ -21,17 +49,11 @@ Mapping = Annotated[
 ]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="An adapter option; may be repeated."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        callback=_without_flags,
+        help="An adapter option; may be repeated.",
+    ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
-
-
-def adapter_options(pairs: list[str] | None) -> dict[str, str]:
-    """Turn `--set` pairs into keyword arguments."""
-    options = {}
-    for pair in pairs or []:
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}", param_hint="--set")
-        options[key.strip().replace("-", "_")] = value
-    return options

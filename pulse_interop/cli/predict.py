@@ -31,7 +31,7 @@ def predict(
     ] = None,
     source: options.Source = None,
     mapping: options.Mapping = None,
-    settings: options.Set = None,
+    pairs: options.Set = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write each stay's risks, or why it has none."""
@@ -50,7 +50,7 @@ def predict(
         overwrite=overwrite,
         source=source,
         mapping=mapping,
-        **options.adapter_options(settings),
+        **options.adapter_options(pairs),
     )
     given = risks[risks["reason"].isna()]
     console.print(
