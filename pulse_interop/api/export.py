@@ -20,6 +20,9 @@ from pulse_interop.tasks.splits import split
 
 log = logging.getLogger(__name__)
 
+# A file of each layout that only this export writes, and other makers of MEDS or YAIB data do not.
+_MARKS = ("metadata/stays.parquet", "ids.parquet")
+
 
 def export(
     data: Any,
@@ -49,9 +52,10 @@ def export(
         raise InputError("--like-yaib is for --to yaib only.")
     if splits is not None and to == "yaib":
         raise InputError("--splits is for --to meds only: YAIB draws its own.")
-    check_free(out, overwrite)
+    out = Path(out).expanduser()
+    _check_replaceable(out, overwrite)
     with as_dataset(data, source, mapping, options) as dataset:
-        if dataset.path and dataset.path.resolve().is_relative_to(Path(out).resolve()):
+        if dataset.path and dataset.path.resolve().is_relative_to(out.resolve()):
             raise InputError(f"Writing {out} would replace the dataset. Name a new folder.")
         with new_folder(out, overwrite) as folder:
             if to == "meds":
@@ -60,7 +64,14 @@ def export(
             else:
                 labels = _yaib_labels(dataset, tasks, hours, cohort)
                 write_yaib(dataset, folder, labels, int(hours), like_yaib=like_yaib)
-    return Path(out)
+    return out
+
+
+def _check_replaceable(out: Path, overwrite: bool) -> None:
+    filled = out.is_dir() and any(out.iterdir())
+    if filled and not any((out / mark).is_file() for mark in _MARKS):
+        raise InputError(f"{out} exists and is no earlier export, so it is not replaced.")
+    check_free(out, overwrite)
 
 
 def _meds_labels(dataset: Dataset, tasks: Any, hours: int, cohort: Any) -> pa.Table:

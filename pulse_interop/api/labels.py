@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.api.inputs import as_dataset
+from pulse_interop.api.outputs import free_file
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import targets
@@ -53,13 +54,12 @@ def labels(
     """
     import pandas as pd
 
-    if out is not None and Path(out).exists() and not overwrite:
-        raise InputError(f"{out} already exists. Name a new file, or pass --overwrite.")
+    path = free_file(out, overwrite, (".csv", ".parquet"))
     with as_dataset(data, source, mapping, options) as dataset:
         result = _computed(dataset, tasks, hours, cohort=cohort, gap=gap, hospital_los=hospital_los)
     table = result.table
-    if out is not None:
-        _write(table, Path(out))
+    if path:
+        _write(table, path)
     frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get)
     frame.attrs = {
         "hours": hours,

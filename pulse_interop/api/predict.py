@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pulse_interop.api.inputs import as_dataset
+from pulse_interop.api.outputs import free_file
 from pulse_interop.exports.risk_assessment import write_risk_assessments
 from pulse_interop.model import eligibility, inference
 from pulse_interop.model.occlusion import Occlusion
@@ -68,9 +69,7 @@ class Model:
         `out` is a .csv or .parquet file to write, or .ndjson for FHIR RiskAssessments.
         """
         tasks = self._risk_columns()
-        path = _free_file(out, overwrite)
-        if path and path.suffix.lower() not in (".csv", ".parquet", ".ndjson"):
-            raise InputError(f"Cannot write {path}: it must end in .csv, .parquet or .ndjson.")
+        path = free_file(out, overwrite, (".csv", ".parquet", ".ndjson"))
         with as_dataset(data, source, mapping, options) as dataset:
             results = self._run(dataset, hours, stay_ids)
         found, refused = results.predictions.risks, results.refused
@@ -128,7 +127,7 @@ class Model:
             raise InputError(f"This model gives no risk of {task}. It has {', '.join(tasks)}.")
         if top < 1:
             raise InputError(f"`top` must be 1 or more, not {top}.")
-        if path := _free_file(out, overwrite):
+        if path := free_file(out, overwrite):
             from pulse_interop.reports import timeline
 
             timeline.picture_format(path)
@@ -161,7 +160,8 @@ class Model:
     def _run(self, dataset: Dataset, hours: Hours, stay_ids: Iterable[object] | None) -> _Results:
         stays = dataset.stay_table
         if stay_ids is not None:
-            names = [stay_ids] if isinstance(stay_ids, str) else list(map(str, stay_ids))
+            several = isinstance(stay_ids, Iterable) and not isinstance(stay_ids, str)
+            names = list(map(str, stay_ids)) if several else [str(stay_ids)]
             stays = stays.take(inference.stay_rows(stays, names))
         if self.trained.ages and (ageless := stays["age"].null_count):
             logger.warning(f"{ageless:,} stays have no age, so may be outside the model's cohort.")
@@ -187,13 +187,6 @@ class Model:
 def load_model(name: str | Path = BUNDLED, device: str | None = None) -> Model:
     """Load `pulse-open`, a model's folder or a Hugging Face id, onto a GPU if there is one."""
     return Model(load_trained(name, device))
-
-
-def _free_file(out: str | Path | None, overwrite: bool) -> Path | None:
-    path = Path(out).expanduser() if out else None
-    if path and path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Name a new file, or pass --overwrite.")
-    return path
 
 
 def _frame(table: pa.Table, results: _Results) -> pd.DataFrame:

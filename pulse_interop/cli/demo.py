@@ -10,7 +10,7 @@ from pulse_interop.cli.options import Overwrite
 from pulse_interop.schemas.errors import InputError
 
 _PATIENTS = 1500
-_DATABASE = "hospital.duckdb"
+_MARK = "SYNTHETIC.txt"
 
 
 def demo(
@@ -28,13 +28,16 @@ def demo(
     from pulse_interop.testing.hospital import synthetic_hospital
     from pulse_interop.testing.writers import omop
 
+    out = out.expanduser()
+    held = {entry.name for entry in out.glob("*")}
+    if held and _MARK not in held:
+        raise InputError(f"{out} exists and is no earlier demo, so it is not replaced.")
     check_free(out, overwrite)
-    if out.exists() and any(out.iterdir()):
-        if not (out / _DATABASE).exists():
-            raise InputError(f"{out} exists and is no earlier demo, so it is not replaced.")
+    if held:
         shutil.rmtree(out)
     out.mkdir(0o700, parents=True, exist_ok=True)
-    database = omop.write(synthetic_hospital(_PATIENTS), out / _DATABASE)
+    (out / _MARK).write_text("`pulse-interop demo` wrote this folder. Its patients are invented.\n")
+    database = omop.write(synthetic_hospital(_PATIENTS), out / "hospital.duckdb")
     console.print(f"Wrote {database}: an OMOP database of {_PATIENTS:,} SYNTHETIC patients.")
 
     dataset, model = out / "dataset", out / "model"

@@ -23,8 +23,19 @@ def test_an_export_that_fails_midway_leaves_the_earlier_one(tmp_path, to):
 
 
 def test_an_export_never_replaces_its_own_dataset(tmp_path):
+    out = pi.export(STAYS, "meds", tmp_path / "out")
     with pytest.raises(pi.InputError, match="replace the dataset"):
-        pi.export(replace(STAYS, path=tmp_path / "site"), "meds", tmp_path, overwrite=True)
+        pi.export(replace(STAYS, path=out / "site"), "meds", out, overwrite=True)
+
+
+def test_overwriting_replaces_an_earlier_export_and_no_other_folder(tmp_path):
+    for to in ("yaib", "meds", "yaib"):
+        out = pi.export(STAYS, to, tmp_path / "out", cohort="all", overwrite=True)
+    assert not (out / "metadata").exists()
+    (tmp_path / "thesis.txt").write_text("the only copy")
+    with pytest.raises(pi.InputError, match="no earlier export"):
+        pi.export(STAYS, "meds", tmp_path, overwrite=True)
+    assert (tmp_path / "thesis.txt").exists()
 
 
 def test_events_are_exported_even_if_no_stay_can_be_labelled(tmp_path):

@@ -242,7 +242,7 @@ def test_removing_the_variables_ranked_highest_moves_the_risk_most(model, site):
     def without(stay, names):
         events = pl.concat(map(pl.from_arrow, site.shards())).filter(stay_id=stay)
         left = events.filter(~pl.col("event").is_in(list(names))).to_arrow().cast(EVENTS)
-        return model.predict(replace(site, event_shards=[left]), stay_ids=[stay])[DEATH][0]
+        return model.predict(replace(site, event_shards=[left]), stay_ids=stay)[DEATH][0]
 
     chance, moves = np.random.default_rng(0), []
     for stay, risk in model.predict(site).dropna(subset=DEATH)[["stay_id", DEATH]][:10].to_numpy():
@@ -281,3 +281,8 @@ def test_explain_needs_one_stay_that_has_a_risk(model, site, one):
         model.explain(site)
     with pytest.raises(pi.InputError, match="no risk at hour 6 to explain: outside the model's"):
         model.explain(fhir.bundle(one), source="fhir", hours=6)
+
+
+def test_one_stay_may_be_named_by_a_number(model, site):
+    stay = site.stays()["stay_id"][0]
+    assert model.predict(site, stay_ids=int(stay))["stay_id"].tolist() == [stay]
