@@ -9,12 +9,12 @@ import pandas as pd
 from pulse_interop.api.inputs import as_dataset
 from pulse_interop.api.labels import label_table
 from pulse_interop.api.predict import Model
-from pulse_interop.api.train import finetuning_plan, wanted_tasks
+from pulse_interop.api.train import SCRATCH, finetuning_plan, wanted_tasks
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.training.experiments.bench import Bench
 from pulse_interop.training.experiments.runner import conduct
 from pulse_interop.training.experiments.studies import STUDIES
-from pulse_interop.training.settings import load_settings, read_settings
+from pulse_interop.training.settings import Settings, read_settings
 
 
 def experiment(
@@ -54,13 +54,14 @@ def experiment(
     listed = values or study.values
     texts = [str(one).strip() for one in (listed.split(",") if isinstance(listed, str) else listed)]
     flags = {"finetune.epochs": epochs, "device": device}
-    overrides = {
-        **(settings or {}),
-        **{key: flag for key, flag in flags.items() if flag is not None},
-    }
-    if not (start or preset or "preset" in overrides | read_settings(config)):
+    if not (start or preset or "preset" in {**(settings or {}), **read_settings(config)}):
         preset = study.preset
-    earlier, _ = finetuning_plan(start, preset, config, overrides, {})
+    earlier, _ = finetuning_plan(start, preset, config, settings, flags)
+
+    def settings_with(changes: Mapping[str, Any]) -> Settings:
+        loaded = Model(earlier) if earlier else SCRATCH
+        return finetuning_plan(loaded, preset, config, settings, {**flags, **changes})[1]
+
     wanted = wanted_tasks(tasks, labels)
     with as_dataset(data, source, mapping, options) as dataset:
         bench = Bench(
@@ -68,9 +69,7 @@ def experiment(
             dataset=dataset,
             labels=label_table(dataset, wanted, hours, labels, cohort=cohort),
             labels_at=lambda hour: label_table(dataset, wanted, hour, labels, cohort=cohort),
-            settings_with=lambda more: load_settings(
-                preset, config, {**overrides, **more}, earlier
-            ),
+            settings_with=settings_with,
             start=earlier,
             splits=splits,
             all_stays=all_stays,

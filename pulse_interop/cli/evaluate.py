@@ -70,7 +70,9 @@ def evaluate(
         counts = f"{task.scores.stays:,} stays, {task.scores.outcomes:,} outcomes"
         console.print(f"\n{name} at hour {result.hours:g}: {counts}", style="bold")
         _print_scores(task)
-    console.print(f"\nIntervals are 95%, by patient. Wrote metrics.json and report.html in {out}")
+    if any(any(task.scores.intervals.values()) for task in result.tasks.values()):
+        console.print("\nIntervals are 95%, by patient.")
+    console.print(f"\nWrote metrics.json and report.html in {out}")
 
 
 def _print_scores(task: "TaskEvaluation") -> None:

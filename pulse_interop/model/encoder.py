@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pulse_interop.model.attention import Attention, attention, kernels_run
-from pulse_interop.model.attention_pattern import Pattern
+from pulse_interop.model.attention.pattern import Pattern
 
 # On a CPU this many tokens pass through all the layers while they are still in the cache.
 CPU_GROUP_TOKENS = 4096

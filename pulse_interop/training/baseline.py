@@ -104,7 +104,13 @@ def _known(
     dataset: Dataset, stay_ids: pa.ChunkedArray, hours: float, draw_times: bool
 ) -> Iterator[pa.Table]:
     columns = ["stay_id", "event", "value", "offset", "known_offset", "superseded_offset"]
-    for events in dataset.shards(columns):
+    # A treatment's 0 says that it was not given. For a rate, that is a reading like any other.
+    flags = [
+        one.name for one in variables().values() if one.is_treatment and "/" not in (one.unit or "")
+    ]
+    not_given = pc.field("event").isin(flags) & (pc.coalesce(pc.field("value"), 1.0) == 0)
+    for shard in dataset.shards(columns):
+        events = shard.filter(~not_given)
         rows = pc.index_in(events["stay_id"], stay_ids).cast(pa.int64())
         wanted = pc.and_(is_known(events, hours, draw_times=draw_times), rows.is_valid())
         yield events.select(["event", "value", "offset"]).append_column("stay", rows).filter(wanted)

@@ -48,12 +48,6 @@ def test_the_limited_set_is_scored_beside_all_variables(tmp_path):
     assert runs["brier"].nunique() == 3
 
 
-def test_a_run_that_keeps_its_start_still_reads_only_the_limited_set(tmp_path, monkeypatch):
-    monkeypatch.setattr(bench, "finetune", lambda part, labels, hours, settings, start, _: start)
-    limited, whole, fallen_back = run("limited-variables", tmp_path, values="0,100")["brier"]
-    assert fallen_back == limited != whole
-
-
 def test_one_model_is_scored_at_each_window(tmp_path):
     runs = run("windows", tmp_path)
     assert runs["hours"].tolist() == ["12", "24", "48"]
@@ -105,11 +99,13 @@ def test_an_interrupted_study_resumes_to_the_same_table(tmp_path, monkeypatch):
     assert len(calls) == 3
 
 
-def test_runs_with_other_settings_are_never_mixed_in(tmp_path):
+def test_runs_with_other_settings_are_never_mixed_in_and_other_files_are_kept(tmp_path):
     first = run("transfer", tmp_path, values="0")
     with pytest.raises(pi.InputError, match="other data, settings or starting model"):
         run("transfer", tmp_path, values="0", splits="fold=2/2")
+    (tmp_path / "notes.txt").write_text("mine")
     second = run("transfer", tmp_path, values="0", splits="fold=2/2", overwrite=True)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
     assert second["stays"][0] > first["stays"][0]
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from pulse_interop.model.attention import attention, kernels_run
-from pulse_interop.model.attention_pattern import Pattern
+from pulse_interop.model.attention.pattern import Pattern
 
 CPU = torch.device("cpu")
 # Heads, their width, and the pattern.

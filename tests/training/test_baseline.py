@@ -34,6 +34,14 @@ def test_what_was_not_known_at_the_hour_changes_no_feature():
     np.testing.assert_array_equal(plain, leaky)
 
 
+def test_a_treatment_marked_as_not_given_is_the_same_as_none():
+    given, denied, absent = features_of(
+        stay(event("mech_vent", 1)), stay(event("mech_vent", 1, 0)), stay()
+    )
+    np.testing.assert_array_equal(denied, absent)
+    assert np.nansum(given) > np.nansum(absent)
+
+
 def test_only_training_stays_choose_the_variables():
     stays = stay(event("hr", 1, 80)), stay(event("lact", 1, 2))
     assert features_of(*stays, train=[True, False]).shape == (2, 22)

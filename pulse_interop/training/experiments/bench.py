@@ -106,8 +106,7 @@ class Bench:
     def finetune(
         self, settings: Settings, start: TrainedModel | None, part: Part | None = None
     ) -> TrainedModel:
-        # Fine-tuning may hand back its start, which must then read what the study says too.
-        hours, start = label_hours(self.labels), start and reading_as(settings, start)
+        hours = label_hours(self.labels)
         return finetune(part or self.part, self.labels, hours, settings, start, self.work)
 
     def kept(self, name: str, train: Callable[[], TrainedModel]) -> TrainedModel:
@@ -127,11 +126,6 @@ class Bench:
         labels, risks = labels.filter(found.fits), found.risks.filter(found.fits)
         note = {"note": " ".join(model.warnings) or None}
         return [scored(task, labels, risk_matrix(task, risks)) | note for task in tasks]
-
-
-def reading_as(settings: Settings, model: TrainedModel) -> TrainedModel:
-    """Return the same weights, reading only what the settings allow."""
-    return replace(model, tokenizer=replace(model.tokenizer, settings=settings.tokens))
 
 
 def scored(task: Target, labels: pa.Table, risks: Array) -> Row:

@@ -4,7 +4,7 @@ A study checks its settings as it lists its runs, so that a slip stops it before
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Final
 
@@ -12,7 +12,7 @@ from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tasks.splits import folds
 from pulse_interop.training.corpus import Part
-from pulse_interop.training.experiments.bench import Bench, Row, reading_as
+from pulse_interop.training.experiments.bench import Bench, Row
 from pulse_interop.training.experiments.representations import mapped
 from pulse_interop.training.pretraining import pretrain
 from pulse_interop.training.settings import Settings
@@ -76,7 +76,8 @@ def _limited_variables(bench: Bench, value: str, seed: int) -> Iterator[Run]:
         full = _reference(bench, seed)
         if _share(value):
             return _tuned(bench, settings, full)
-        return bench.score(reading_as(settings, full), bench.tested)
+        limited = replace(full.tokenizer, settings=settings.tokens)
+        return bench.score(replace(full, tokenizer=limited), bench.tested)
 
     yield Run("limited set", value, seed, perform)
     yield Run(

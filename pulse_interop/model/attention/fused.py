@@ -1,4 +1,4 @@
-"""Attention on a GPU in half precision, by the kernels of `attention_kernels`.
+"""Attention on a GPU in half precision, by the Triton programs in `kernels`.
 
 Library kernels take a window or a mask, and Longformer needs a window and its global keys. These
 read the stays' lengths from a table, so a new batch compiles nothing.
@@ -12,8 +12,8 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from pulse_interop.model import attention_kernels as kernels
-from pulse_interop.model.attention_pattern import Pattern
+from pulse_interop.model.attention import kernels
+from pulse_interop.model.attention.pattern import Pattern
 
 TILE: int = kernels.TILE.value
 UNLIMITED_REACH = 2**30

@@ -7,8 +7,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from pulse_interop.model.attention_blocks import BlockAttention
-from pulse_interop.model.attention_pattern import Pattern
+from pulse_interop.model.attention.blocks import BlockAttention
+from pulse_interop.model.attention.pattern import Pattern
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def attention(pattern: Pattern, device: torch.device, *, fused: bool) -> Attenti
     """Prepare attention for one batch. Every layer can then use it."""
     if not fused:
         return BlockAttention(pattern)
-    from pulse_interop.model.attention_fused import FusedAttention
+    from pulse_interop.model.attention.fused import FusedAttention
 
     return FusedAttention(pattern, device)
 

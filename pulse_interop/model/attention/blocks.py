@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pulse_interop.model.attention_pattern import Pattern
+from pulse_interop.model.attention.pattern import Pattern
 
 # oneDNN compiles a kernel for each new shape, which takes longer than running it.
 LENGTH_STEP = 32
