@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.api.inputs import as_dataset
-from pulse_interop.api.outputs import free_file
+from pulse_interop.api.outputs import table_file
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import targets
@@ -54,7 +54,7 @@ def labels(
     """
     import pandas as pd
 
-    path = free_file(out, overwrite, (".csv", ".parquet"))
+    path = table_file(out, overwrite)
     with as_dataset(data, source, mapping, options) as dataset:
         result = _computed(dataset, tasks, hours, cohort=cohort, gap=gap, hospital_los=hospital_los)
     table = result.table

@@ -1,20 +1,16 @@
-"""Where a call writes, checked before the work is done."""
+"""Where a call writes its table, checked before the work is done."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.output import free_file
 
 
-def free_file(out: str | Path | None, overwrite: bool, suffixes: Sequence[str] = ()) -> Path | None:
-    """Return `out` as a path that may be written, with one of `suffixes` if any are given."""
+def table_file(out: str | Path | None, overwrite: bool, *other_suffixes: str) -> Path | None:
+    """Return `out` as a path that may be written."""
     if out is None:
         return None
-    path = Path(out).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Name a new file, or pass --overwrite.")
-    return path
+    suffixes = (".csv", ".parquet", *other_suffixes)
+    if Path(out).suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {out}: name a {' or '.join(suffixes)} file.")
+    return free_file(out, overwrite)

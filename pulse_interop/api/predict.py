@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,14 +11,15 @@ import pandas as pd
 import pyarrow as pa
 
 from pulse_interop.api.inputs import as_dataset
-from pulse_interop.api.outputs import free_file
+from pulse_interop.api.outputs import table_file
 from pulse_interop.exports.risk_assessment import write_risk_assessments
 from pulse_interop.model import eligibility, inference
 from pulse_interop.model.occlusion import Occlusion
 from pulse_interop.model.trained import BUNDLED, TrainedModel, load_trained
-from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.dataset import Dataset, as_names
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.output import write_table
+from pulse_interop.schemas.summary import html_summary, text_summary
+from pulse_interop.tables.output import free_file, write_table
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Model:
         `out` is a .csv or .parquet file to write, or .ndjson for FHIR RiskAssessments.
         """
         tasks = self._risk_columns()
-        path = free_file(out, overwrite, (".csv", ".parquet", ".ndjson"))
+        path = table_file(out, overwrite, ".ndjson")
         with as_dataset(data, source, mapping, options) as dataset:
             results = self._run(dataset, hours, stay_ids)
         found, refused = results.predictions.risks, results.refused
@@ -127,7 +127,8 @@ class Model:
             raise InputError(f"This model gives no risk of {task}. It has {', '.join(tasks)}.")
         if top < 1:
             raise InputError(f"`top` must be 1 or more, not {top}.")
-        if path := free_file(out, overwrite):
+        path = free_file(out, overwrite) if out else None
+        if path:
             from pulse_interop.reports import timeline
 
             timeline.picture_format(path)
@@ -160,9 +161,7 @@ class Model:
     def _run(self, dataset: Dataset, hours: Hours, stay_ids: Iterable[object] | None) -> _Results:
         stays = dataset.stay_table
         if stay_ids is not None:
-            several = isinstance(stay_ids, Iterable) and not isinstance(stay_ids, str)
-            names = list(map(str, stay_ids)) if several else [str(stay_ids)]
-            stays = stays.take(inference.stay_rows(stays, names))
+            stays = stays.take(inference.stay_rows(stays, as_names(stay_ids)))
         if self.trained.ages and (ageless := stays["age"].null_count):
             logger.warning(f"{ageless:,} stays have no age, so may be outside the model's cohort.")
         rows, now = eligibility.schedule(self.trained, stays, hours)
@@ -173,15 +172,10 @@ class Model:
         return _Results(stays, found, basis | {"reason": reasons})
 
     def __repr__(self) -> str:
-        lines = (f"  {name}: {fact}" for name, fact in self.trained.facts().items())
-        return "\n".join([f"Model {self.trained.name}", *lines])
+        return text_summary(f"Model {self.trained.name}", self.trained.facts())
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{escape(name)}</th><td>{escape(fact)}</td></tr>"
-            for name, fact in self.trained.facts().items()
-        )
-        return f"<table><caption>Model {escape(self.trained.name)}</caption>{rows}</table>"
+        return html_summary(f"Model {self.trained.name}", self.trained.facts())
 
 
 def load_model(name: str | Path = BUNDLED, device: str | None = None) -> Model:

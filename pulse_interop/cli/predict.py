@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pulse_interop.cli import options
+from pulse_interop.cli.train import Device
 
 
 def predict(
@@ -25,10 +26,7 @@ def predict(
             "finished one, within the hours that the model was trained for.",
         ),
     ] = None,
-    device: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="cpu or cuda; by default a GPU if there is one."),
-    ] = None,
+    device: Device = None,
     source: options.Source = None,
     mapping: options.Mapping = None,
     pairs: options.Set = None,

@@ -15,7 +15,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     assert written == {"home/labels.csv", "home/meds"}
 
 
-@pytest.mark.parametrize(("name", "message"), [("", "is a folder"), ("a.xlsx", "must end in")])
-def test_an_unusable_output_is_refused_before_the_input_is_read(tmp_path, name, message):
-    with pytest.raises(pi.InputError, match=message):
+@pytest.mark.parametrize("name", ["", "labels.xlsx"])
+def test_an_unusable_output_is_refused_before_the_input_is_read(tmp_path, name):
+    with pytest.raises(pi.InputError, match=r"name a \.csv or \.parquet file"):
         pi.labels(tmp_path / "absent", out=tmp_path / name, overwrite=True)
