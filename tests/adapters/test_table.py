@@ -182,3 +182,18 @@ def test_a_real_sources_frames_convert_to_the_same_dataset(demo, source):
 def test_a_dataset_inside_its_sources_folder_is_no_input_of_the_next_run(convert, tmp_path):
     convert(out=tmp_path / "dataset")
     assert rows(convert(out=tmp_path / "dataset", overwrite=True)) == VITALS
+
+
+def test_one_code_with_dates_alone_is_refused_among_timed_ones(convert):
+    dated = "1,2150-03-09,mech_vent,1,\n" * 10
+    with pytest.raises(pi.InputError, match="such as table/mech_vent, have dates but no time"):
+        convert(STAYS, LONG + dated)
+    assert len(rows(convert(STAYS, f"{LONG}{dated}1,2150-03-09 01:00,mech_vent,1,\n"))) == 13
+
+
+def test_a_date_with_an_empty_known_time_is_refused(convert):
+    header = "stay_id,time,known_time,code,value\n"
+    with pytest.raises(pi.InputError, match="dates but no time"):
+        convert(STAYS, header + "1,2150-03-09,,hr,80\n" * 10)
+    released = convert(STAYS, header + "1,2150-03-09,2150-03-10,hr,80\n" * 10)
+    assert set(rows(released, "known_offset")) == {(2,)}

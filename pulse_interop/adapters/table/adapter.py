@@ -8,7 +8,8 @@ from typing import Final
 import pyarrow as pa
 
 from pulse_interop.adapters.contract import RAW_DIAGNOSES, RAW_STAYS, Adapter
-from pulse_interop.adapters.table.events import EventTable, are_dates, as_fields
+from pulse_interop.adapters.table.dates import are_dates
+from pulse_interop.adapters.table.events import EventTable, as_fields
 from pulse_interop.adapters.table.options import TableOptions
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS
+from pulse_interop.adapters.table.dates import DateWatch
 from pulse_interop.adapters.table.options import OFFSETS_PER_DAY, TableOptions
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import CODE, NUMBER, TEXT, Spelling, Tables, numbers_in, typed_table
@@ -28,8 +29,6 @@ _TYPES: Final = {
     "event": CODE,
 }
 _LONG_FIELDS: Final = [name for name in _TYPES if name not in ("synonyms", "record", "drop")]
-# This many midnights, and no other time, are dates.
-_NO_COINCIDENCE: Final = 10
 _HEADING: Final = re.compile(r"(?P<name>.*?)(?: *(?:\((?P<round>.*)\)|\[(?P<square>.*)\]))?", re.S)
 
 logger = logging.getLogger(__name__)
@@ -40,11 +39,6 @@ def as_fields(rows: pa.Table, fields: Mapping[str, str]) -> pa.Table:
     named = pa.table({field: rows[column] for field, column in fields.items()})
     # Only now are they known to be ids, in which 123.0 is 123.
     return typed_table(named, dict(zip(fields, named.schema.types, strict=True)), "The input")
-
-
-def are_dates(times: pa.ChunkedArray) -> bool:
-    """Whether every time is a midnight."""
-    return bool(pc.all(pc.equal(times, pc.floor_temporal(times, unit="day")), min_count=0).as_py())
 
 
 class EventTable:
@@ -67,15 +61,18 @@ class EventTable:
             self._wide_columns = self._variable_columns(stay_columns)
 
     def records(self, part: str) -> Iterator[pa.Table]:
+        dates = DateWatch(self._name, len(self._wide_columns) or 1)
+        for records in self._read(part):
+            dates.note(records)
+            yield records
+        dates.check()
+
+    def _read(self, part: str) -> Iterator[pa.Table]:
         types = {column: _TYPES[field] for field, column in self.fields.items()}
         types |= dict.fromkeys(self._wide_columns, CODE)
         results = _Results()
-        dated = timed = 0
         for batch in self._tables.batches(self._name, types, part=part):
             rows = as_fields(batch, self.fields)
-            if "time" in self.fields and "known_time" not in self.fields:
-                dated += len(rows) - rows["time"].null_count
-                timed += not are_dates(rows["time"])
             shared = {field: self._in_days(field, rows[field]) for field in self.fields}
             if not self._wide_columns:
                 yield pa.table(self._long(shared, results))
@@ -83,11 +80,6 @@ class EventTable:
                 filled = pa.table({**shared, "value": batch[column]})
                 yield self._wide(filled.filter(_is_filled(batch[column])), column, results)
         results.check(self._name)
-        if dated >= _NO_COINCIDENCE and not timed:
-            raise InputError(
-                f"The events in {self._name} have dates but no time of day, so a model would see "
-                "them before they happened. Give times, or a column known_time with each day's end."
-            )
 
     def _long(
         self, fields: dict[str, columns.Column], results: "_Results"
