@@ -100,7 +100,7 @@ def _scratch_beside(target: Path) -> Iterator[Path]:
         scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
         yield scratch
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error}.") from error
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
     finally:
         if scratch:
             shutil.rmtree(scratch, ignore_errors=True)

@@ -95,8 +95,8 @@ def _limit(rule: str, written: Any) -> float:
 
 def select(dataset: Dataset, cohort: Cohort, hours: float) -> Selection:
     """Apply the rules in turn, for a prediction `hours` after admission."""
-    if not 0 < hours <= MAX_HOURS:
-        raise InputError(f"--hours must be over 0 and at most {MAX_HOURS:,}, not {hours:g}.")
+    if not isinstance(hours, int | float | np.number) or not 0 < hours <= MAX_HOURS:
+        raise InputError(f"--hours must be over 0 and at most {MAX_HOURS:,}, not {hours!r}.")
     reasons = np.full(dataset.stay_table.num_rows, None, dtype=object)
     rules = dict(_rules(dataset, cohort, hours))
     for rule, broken in reversed(rules.items()):

@@ -65,3 +65,9 @@ def test_a_file_in_the_home_folder_is_found_and_not_replaced_unasked(tmp_path, m
     with pytest.raises(InputError, match="already exists"):
         free_file("~/risks.csv")
     assert free_file("~/risks.csv", overwrite=True) == tmp_path / "risks.csv"
+
+
+def test_an_unwritable_place_is_named_without_the_scratch_folder(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match=r"out\.csv: Not a directory\.$"):
+        write_table(pa.table({"a": [1]}), tmp_path / "file" / "folder" / "out.csv")
