@@ -32,6 +32,10 @@ class Item(NamedTuple):
     provisional: bool | None
     drop: str | None
 
+    @property
+    def codes(self) -> list[str]:
+        return [self.code, *(self.synonyms or "").splitlines()] if self.code else []
+
 
 class Meaning(NamedTuple):
     """What an item is in the dataset, and how to convert its values."""
@@ -145,7 +149,7 @@ def _ranks(keys: list[tuple[Any, ...]]) -> npt.NDArray[np.int64]:
 def _meaning(item: Item, mapping: Mapping) -> Meaning:
     if item.kind not in (*KINDS, None):
         raise InputError(f'"{item.kind}" is no kind of record. Use one of {", ".join(KINDS)}.')
-    rule = mapping.rule([item.code, *(item.synonyms or "").splitlines()] if item.code else [])
+    rule = mapping.rule(item.codes)
     written, variable = rule.unit or item.unit, rule.variable
     meaning = Meaning(
         event=item.code,

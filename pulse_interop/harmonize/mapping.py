@@ -52,14 +52,25 @@ class MappingFile:
         matches = (rule for code in codes for found, rule in self._patterns if found.match(code))
         return next(matches, None)
 
+    def absent(self, codes: Iterable[str]) -> list[str]:
+        """List the codes that this file maps to a variable and that are not among `codes`."""
+        present = {code.casefold() for code in codes}
+        return [
+            code
+            for code, rule in self._exact.items()
+            if rule.variable and "*" not in code and code.casefold() not in present
+        ]
+
 
 class Mapping:
     """An adapter's mapping files, with a site's own laid over them."""
 
-    def __init__(self, built_in: Iterable[Path], site: str | Path | None = None) -> None:
-        self._files = [_built_in(Path(path)) for path in built_in][::-1]
-        if site is not None:
-            self._files.insert(0, MappingFile(Path(site)))
+    def __init__(self, built_in: Sequence[Path], site: str | Path | None = None) -> None:
+        self.site = None if site is None else MappingFile(Path(site).expanduser())
+        self._files = [
+            *filter(None, [self.site]),
+            *(_built_in(Path(path)) for path in reversed(built_in)),
+        ]
 
     def rule(self, codes: Sequence[str]) -> Rule:
         return next(filter(None, (file.find(codes) for file in self._files)), Rule())
@@ -74,6 +85,9 @@ def _rule(name: str, unit: str | None, where: str) -> Rule:
     variable = variables().get(name.lower())
     if variable is None:
         close = get_close_matches(name.lower(), variables(), n=1)
+        close += [
+            key for key, known in variables().items() if name.lower() in known.description.lower()
+        ]
         advice = f'Did you mean "{close[0]}"?' if close else f"Use one of {', '.join(variables())}."
         raise InputError(f'{where}: there is no variable "{name}". {advice}')
     if unit and not variable.is_treatment and conversion(variable, unit) is None:

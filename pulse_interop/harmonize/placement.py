@@ -8,6 +8,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pulse_interop.harmonize.audit import Fate
+from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import LOOKBACK_DAYS
 
 # Whole microseconds from ICU admission, NaN if unknown. Whole numbers make the same instant the
@@ -48,7 +49,7 @@ class StayIndex:
         stays = _look_up(records["stay_id"], self._by_stay_id)
         if records["stay_id"].null_count and "patient_id" in names:
             unnamed = records["stay_id"].is_null().to_numpy(zero_copy_only=False)
-            return np.where(unnamed, self._by_time(records), stays)
+            return np.where(unnamed, self._by_time(records, unnamed), stays)
         return stays
 
     def offsets(self, records: pa.RecordBatch, stays: Stays, prefix: str = "") -> Micros | None:
@@ -71,12 +72,19 @@ class StayIndex:
         fates[stays < 0] = Fate.NO_STAY
         return fates
 
-    def _by_time(self, records: pa.RecordBatch) -> Stays:
+    def _by_time(
+        self, records: pa.RecordBatch, unnamed: npt.NDArray[np.bool_] | bool = True
+    ) -> Stays:
         stays = _look_up(records["patient_id"], self._first_by_patient)
-        if "time" not in records.schema.names:
+        rows = np.flatnonzero(self._has_next[stays] & unnamed)
+        if not len(rows):
             return stays
+        if "time" not in records.schema.names:
+            raise InputError(
+                "Records that have only a patient and an offset cannot be told apart between that "
+                "patient's ICU stays. Give each record its stay_id, or a time."
+            )
         times = records["time"].to_numpy(zero_copy_only=False)
-        rows = np.flatnonzero(self._has_next[stays])
         while len(rows):
             stay, time = stays[rows], times[rows]
             over = _micros(time - self._admitted[stay]) > self._until[stay]

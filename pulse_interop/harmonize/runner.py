@@ -1,5 +1,6 @@
 """Conversion to a folder: read the parts into runs, then harmonise shard by shard."""
 
+import logging
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,6 +21,8 @@ from pulse_interop.harmonize.stages import PartSummary, Shard, read_part, write_
 from pulse_interop.harmonize.stays import Admissions, harmonize_stays
 from pulse_interop.harmonize.workspace import Workspace
 from pulse_interop.schemas.dataset import MANIFEST
+
+logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -50,6 +53,7 @@ def convert_to_folder(
         parts = _run("Reading", readings, executor, progress)
 
         catalogue = Catalogue((item for part in parts for item in part.items), mapping)
+        _warn_of_typos(mapping, catalogue, admissions)
         shards, dropped = _plan(parts, admissions, catalogue, budget)
         folder = workspace.stage("dataset", (inputs, catalogue.meanings, budget.shard_rows))
         (folder / "events").mkdir(0o700, exist_ok=True)
@@ -67,6 +71,17 @@ def convert_to_folder(
         write_parquet(dataset.diagnosis_table, folder / "diagnoses.parquet")
         write_parquet(dataset.audit_table, folder / "audit.parquet")
         (folder / MANIFEST).write_text(dataset.manifest.to_json(), encoding="utf-8")
+
+
+def _warn_of_typos(mapping: Mapping, catalogue: Catalogue, admissions: Admissions) -> None:
+    # A few stays lack most codes anyway.
+    if mapping.site is None or admissions.table.num_rows < 10:
+        return
+    if absent := mapping.site.absent(code for item in catalogue.items for code in item.codes):
+        logger.warning(
+            f"The data has no rows for {len(absent):,} of your mapping's codes, such as "
+            f"{', '.join(absent[:3])}. Write each as the dataset's `code` column does."
+        )
 
 
 def _plan(

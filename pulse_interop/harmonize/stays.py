@@ -125,8 +125,11 @@ def _outcomes(raw: pa.Table, los: Numbers) -> tuple[dict[str, Any], npt.NDArray[
     date = raw["death_date"].cast(pa.timestamp("us")).to_numpy()
     date = np.where(death < 0, raw["died_at"].to_numpy().astype("datetime64[D]"), date)
     day_end = (date + day - admitted) / day
-    left_that_day = (in_hospital == 1) & (discharge <= day_end) & (discharge >= day_end - 1)
-    death = np.where(death >= 0, death, _either(np.where(left_that_day, discharge, day_end), death))
+    that_day = day_end
+    # A stay that death ended, and that ended on that day, gives the time.
+    for died, end in ((_either(in_icu, in_hospital), los), (in_hospital, discharge), (in_icu, los)):
+        that_day = np.where((died == 1) & (end <= day_end) & (end >= day_end - 1), end, that_day)
+    death = np.where(death >= 0, death, _either(that_day, death))
     died_earlier = (death < 0) | ((day_end <= 0) & (death <= 0))
     death = np.where(died_earlier, np.nan, death)
     death = _either(

@@ -2,6 +2,8 @@
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pulse_interop.harmonize.audit import Fate
 from pulse_interop.harmonize.items import Catalogue
@@ -10,6 +12,7 @@ from pulse_interop.schemas.variables import variables
 
 # Removes a conversion's rounding noise, so that 98.6 °F is exactly 37 °C at a label's threshold.
 _DECIMALS = 9
+_NOT_GIVEN = ("no", "n", "false", "off", "none", "stopped", "not given")
 
 
 def convert_values(rows: Rows, catalogue: Catalogue) -> tuple[Numbers, npt.NDArray[np.int8]]:
@@ -41,7 +44,9 @@ def convert_values(rows: Rows, catalogue: Catalogue) -> tuple[Numbers, npt.NDArr
 
     # A stopped infusion is stopped in any unit and at any weight.
     treatments = _rows_of(by_item["is_treatment"], rows)
-    values[treatments[rows.value[treatments] == 0]] = 0
+    words = pc.utf8_lower(rows.text.take(treatments).dictionary_decode())
+    denied = pc.is_in(words, pa.array(_NOT_GIVEN)).to_numpy(zero_copy_only=False)
+    values[treatments[(rows.value[treatments] == 0) | denied]] = 0
 
     unusable = np.flatnonzero(~possible(slice(None)))
     fates[unusable] = _explain(rows, values, unusable, catalogue)

@@ -57,10 +57,10 @@ class Workspace:
     def _refuse_to_overwrite(self) -> None:
         if not self.out.exists() or (self.out.is_dir() and not any(self.out.iterdir())):
             return
+        if not (self.out.is_dir() and (self.out / MANIFEST).exists()):
+            raise InputError(f"{self.out} exists and is not a dataset. Choose another name.")
         if not self._overwrite:
             raise InputError(f"{self.out} exists. Choose another name, or pass --overwrite.")
-        if not (self.out / MANIFEST).exists():
-            raise InputError(f"{self.out} exists and is not a dataset, so it is not replaced.")
 
     def _busy(self) -> InputError:
         return InputError(f"Another run is writing {self.out}. Let it end, or choose another name.")

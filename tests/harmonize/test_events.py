@@ -38,6 +38,18 @@ def test_a_stay_left_open_ends_at_the_patients_next_admission():
     assert dataset.stays()["los"].isna().all()
 
 
+def test_an_offset_alone_cannot_choose_between_a_patients_stays():
+    rows = [{"patient_id": "p", "offset": 0.5, "code": "hr", "value": 80}]
+    assert hours(convert(rows).events()) == [12]
+    with pytest.raises(pi.InputError, match="Give each record its stay_id"):
+        convert(rows, [stay(), stay(stay_id="2", admitted_at=at(100), discharged_at=None)])
+
+
+def test_a_treatment_charted_as_no_was_not_given():
+    rows = [record("vent", 1, text="No"), record("vent", 2, text="yes"), record("vent", 3, 0)]
+    assert convert(rows).events()["value"].fillna(-1).tolist() == [0, -1, 0]
+
+
 def test_a_row_long_before_the_stay_is_dropped_and_time_zero_stays():
     dataset = convert([record("hr", -365 * 24, 80), record("hr", -24, 70), record("hr", 1, 90)])
     assert hours(dataset.events()) == [-24, 1]

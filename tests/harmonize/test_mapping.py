@@ -1,7 +1,7 @@
 import pytest
 
 import pulse_interop as pi
-from tests.harmonize.invented import convert, record
+from tests.harmonize.invented import convert, record, stay
 
 
 @pytest.fixture
@@ -44,6 +44,7 @@ def test_a_mapping_as_a_spreadsheet_saves_it_reads_the_same(mapped):
     ("rows", "message"),
     [
         ("x,lactate,", 'no variable "lactate". Did you mean "lact"'),
+        ("x,Heart rate,", 'Did you mean "hr"'),
         ("x,crea,mmHg", '"mmHg" cannot be converted to crea'),
         ("x,hr,\nx,resp,", 'maps "x" in two ways'),
         (",hr,", "has no code"),
@@ -52,3 +53,11 @@ def test_a_mapping_as_a_spreadsheet_saves_it_reads_the_same(mapped):
 def test_a_wrong_row_is_named(mapped, rows, message):
     with pytest.raises(pi.InputError, match=message):
         mapped(f"code,variable,unit\n{rows}\n")
+
+
+def test_a_code_that_the_data_lacks_is_pointed_out(tmp_path, caplog):
+    (tmp_path / "site.csv").write_text("code,variable\npluse,hr\nRR,resp\n")
+    stays = [stay(stay_id=str(number)) for number in range(10)]
+    rows = [record("pulse", 1, 80), record("rr", 1, 20)]
+    convert(rows, stays, mapping=tmp_path / "site.csv", out=tmp_path / "out")
+    assert "1 of your mapping's codes, such as pluse." in caplog.text

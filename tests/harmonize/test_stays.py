@@ -48,6 +48,11 @@ def test_a_death_dated_on_the_day_of_admission_is_that_day_not_before(death):
     assert in_hospital["death_offset"] == 6 / 24
 
 
+def test_a_hospital_death_dated_on_the_day_that_the_icu_stay_ended_is_an_icu_death():
+    found = only_stay(died_in_hospital=True, death_date=at(72).date())
+    assert (found["died_in_icu"], found["death_offset"]) == (True, 3)
+
+
 def test_a_death_years_earlier_is_flagged_and_proves_no_survival():
     dataset = convert([], [stay(death_date=date(2140, 1, 1), followed_until=at(9000))])
     assert dataset.stays()[["death_offset", "follow_up_offset"]].isna().all(axis=None)

@@ -1,6 +1,5 @@
 """From a unit as a hospital writes it to one UCUM token."""
 
-import csv
 import html
 import re
 import unicodedata
@@ -8,6 +7,8 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Final, NamedTuple
+
+from pulse_interop.schemas.bundled import bundled_rows
 
 # Longer text is never read as a unit.
 MAX_LENGTH: Final = 64
@@ -87,8 +88,7 @@ def parse(text: str) -> list[Term] | None:
 
 def rows(table: str) -> list[dict[str, str]]:
     """Read one of the tables in this folder."""
-    with Path(__file__).with_name(table).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+    return bundled_rows(Path(__file__).with_name(table))
 
 
 def _product(text: str) -> list[Term] | None:
