@@ -64,6 +64,8 @@ def open_adapter(
 ) -> Adapter[Any]:
     """Make an adapter, by its name or class, with options checked against its own."""
     kind = adapter_type(source.strip().lower()) if isinstance(source, str) else source
+    if not (isinstance(kind, type) and issubclass(kind, Adapter)):
+        raise InputError('Name the source first, and then its data: convert("omop", data).')
     return kind(location, _options(kind, options))
 
 

@@ -66,7 +66,7 @@ class Mapping:
     """An adapter's mapping files, with a site's own laid over them."""
 
     def __init__(self, built_in: Sequence[Path], site: str | Path | None = None) -> None:
-        self.site = None if site is None else MappingFile(Path(site).expanduser())
+        self.site = None if site is None else MappingFile(Path(site))
         self._files = [
             *filter(None, [self.site]),
             *(_built_in(Path(path)) for path in reversed(built_in)),

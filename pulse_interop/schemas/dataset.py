@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
@@ -17,6 +18,7 @@ from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import AUDIT, EVENTS
 from pulse_interop.schemas.stays import DIAGNOSES
 from pulse_interop.schemas.summary import html_summary, text_summary
+from pulse_interop.schemas.variables import variables as dictionary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,6 +87,14 @@ class Dataset:
         self, stay_ids: object = None, variables: Iterable[str] | None = None
     ) -> pd.DataFrame:
         """Return all events, or those of some stays or variables."""
+        variables = None if variables is None else as_names(variables)
+        codes = {*dictionary(), *self.audit_table["code"].to_pylist()}
+        for name in variables or ():
+            if name not in codes:
+                close = "".join(
+                    f' Did you mean "{one}"?' for one in get_close_matches(name, dictionary(), 1)
+                )
+                raise InputError(f'"{name}" is no variable, and no code in this dataset.{close}')
         chosen = pc.scalar(True)
         for column, wanted in (("stay_id", stay_ids), ("event", variables)):
             if wanted is not None:

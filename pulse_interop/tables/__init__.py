@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.archives import archive_members
+from pulse_interop.tables.archives import archive_members, require_path
 from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Columns, Tables
 from pulse_interop.tables.cells import numbers_in, typed_table
 from pulse_interop.tables.files import Files, file_batches, file_columns, read_file
@@ -46,8 +46,5 @@ def open_tables(
         from pulse_interop.tables.database import Database
 
         return Database(str(location), schema=schema, dates=dates)
-    if not path.exists():
-        # A mistyped URL may hold a password.
-        shown = "that path" if "@" in str(location) or "password" in str(location) else location
-        raise InputError(f"There is no file or folder at {shown}.")
+    require_path(path)
     return Files(path, dates)

@@ -3,6 +3,7 @@
 import io
 import lzma
 import os
+import re
 import tarfile
 import zipfile
 import zlib
@@ -89,9 +90,16 @@ def archive_members(
             yield unzipped_name(name), cast(BinaryIO, file)
 
 
-def _stored(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
+def require_path(path: Path) -> None:
+    """Refuse a path at which there is nothing."""
     if not path.exists():
-        raise InputError(f"There is no file or folder at {path}.")
+        # What was meant as a URL may hold a password.
+        secret = re.search("@|password|token", str(path), re.IGNORECASE)
+        raise InputError(f"There is no file or folder at {'that path' if secret else path}.")
+
+
+def _stored(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
+    require_path(path)
     with _reading(str(path)):
         if is_archive(path):
             yield from (_in_tar if is_tar(path) else _in_zip)(path, only)

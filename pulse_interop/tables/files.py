@@ -95,7 +95,7 @@ def file_columns(path: str | Path) -> list[str]:
 
 
 def _lone_file(path: str | Path) -> Path:
-    file = Path(path)
+    file = Path(path).expanduser()
     if file.is_dir() or archives.is_archive(file) or file.suffix.lower() in (".xlsx", ".xls"):
         raise InputError(f"{file} is not a CSV or Parquet file. Save the table as one.")
     return file

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Final
 
 import numpy as np
@@ -64,6 +65,8 @@ def _as_rule(splits: Any, seed: int) -> dict[str, Any] | None:
         if count < 2 or not 1 <= fold <= count:
             raise InputError(f"{splits!r} is no fold. Write fold=2/5 for the second of five.")
         return rule | {"test": 1 / count, "fold": fold}
+    if not Path(name).suffix and not Path(name).expanduser().exists():
+        raise InputError(f"{splits!r} is no file and no rule, such as site, site=A,B or fold=2/5.")
     return None
 
 

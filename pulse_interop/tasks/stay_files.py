@@ -59,9 +59,10 @@ def _read(given: Any, name: str) -> pa.Table:
     try:
         if not isinstance(given, str | Path):
             return pa.table(given)
-        if not Path(given).is_file():
+        given = Path(given).expanduser()
+        if not given.is_file():
             raise InputError(f"There is no file {given}.")
-        if Path(given).suffix.lower() == ".parquet":
+        if given.suffix.lower() == ".parquet":
             return pq.read_table(given)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be read as a table: {error}") from error

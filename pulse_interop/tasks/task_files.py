@@ -34,7 +34,7 @@ def choose(requested: Sequence[str]) -> TaskFile:
         elif item in builtin().tasks:
             tasks[item] = builtin().tasks[item]
         elif item.lower().endswith(".toml") or Path(item).is_file():
-            file = _parse(Path(item))
+            file = _parse(Path(item).expanduser())
             # A model's head is found by name, so one name must never mean two things.
             taken = {"stay_id", "all", *builtin().tasks, *tasks} & set(file.tasks)
             taken |= {*groups, *variables(), *DERIVED} & set(file.groups)

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+import pulse_interop as pi
+
 HEAVY = {
     "torch",
     "transformers",
@@ -50,7 +52,8 @@ def test_a_wrong_source_gives_one_message_and_no_output(source, open_data, tmp_p
     assert not list(tmp_path.iterdir())
 
 
-def test_a_url_given_without_its_source_is_not_repeated(tmp_path):
-    ran = run("labels", "postgresql://me:hunter2@127.0.0.1/cdm", "--out", tmp_path / "labels.csv")
-    assert "--source" in ran.stderr
-    assert "hunter2" not in ran.stdout + ran.stderr
+@pytest.mark.parametrize("source", [None, "fhir", "hirid", "p12"])
+def test_a_database_url_given_to_what_cannot_read_it_is_not_repeated(source):
+    with pytest.raises(pi.InputError) as refusal:
+        pi.labels("postgresql://me:hunter2@127.0.0.1/cdm", source=source)
+    assert "hunter2" not in str(refusal.value)

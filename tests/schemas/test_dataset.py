@@ -23,6 +23,13 @@ def test_a_dataset_sums_itself_up_as_text(folder):
     assert "&lt;site&gt;" in dataset._repr_html_()
 
 
+def test_events_are_chosen_by_variable_or_code_and_a_wrong_name_is_refused(folder):
+    dataset = pi.open_dataset(folder)
+    assert dataset.events(variables=["<b>", "lact"])["event"].tolist() == ["<b>"]
+    with pytest.raises(pi.InputError, match='Did you mean "lact"'):
+        dataset.events(variables="lactate")
+
+
 def test_a_lost_or_damaged_shard_is_noticed(folder):
     shard = folder / "events" / "00000.parquet"
     shard.write_bytes(shard.read_bytes()[:-9])
