@@ -151,7 +151,11 @@ def _part(
     train, validation, test = (
         part.stays(name, among).num_rows for name in ("train", "validation", "test")
     )
-    logger.info(f"Stays: {train:,} to train on, {validation:,} to validate, {test:,} held out.")
+    others = len(dataset.stay_table if among is None else among) - train - validation - test
+    logger.info(
+        f"Stays: {train:,} to train on, {validation:,} to validate, {test:,} held out"
+        + (f", and {others:,} that the split puts in no part." if others else ".")
+    )
     return part
 
 

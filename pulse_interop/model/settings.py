@@ -24,7 +24,7 @@ class TokenSettings:
     # "events": a token for each event, as in the paper.
     # "blocks": a token for each variable and block of hours, and a summary token for each variable.
     form: Literal["blocks", "events"] = "blocks"
-    block_hours: Count = 4
+    block_hours: Count = 12
     summaries: Count = 80
     variables: Literal["all", "limited"] = "all"
     # A name that fewer patients have stays out of the vocabulary, and so out of the saved model.
@@ -37,10 +37,10 @@ class TokenSettings:
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    width: Count = 192
-    layers: Count = 4
-    heads: Count = 6
-    feed_forward: Count = 512
+    width: Count = 128
+    layers: Count = 3
+    heads: Count = 4
+    feed_forward: Count = 256
     # 0 is full attention within a stay.
     window: Annotated[int, Between(0)] = 0
     dropout: Annotated[float, Between(0, 0.9)] = 0.1

@@ -187,7 +187,7 @@ def _no_worse(
     if not worse:
         return tuned, []
     figures = "; ".join(f"{task.name}: {after[task]} against {before[task]}" for task in worse)
-    finding = f"Fine-tuning did worse on validation than {start.name} ({figures})"
+    finding = f"On validation, fine-tuning did worse than {start.name} in loss or AUROC ({figures})"
     if worse != tuned.targets:
         return tuned, [f"{finding}. The fine-tuned weights are kept for the other tasks' sake."]
     kept = replace(tuned, network=start.network, tokenizer=start.tokenizer)

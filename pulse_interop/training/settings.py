@@ -40,9 +40,10 @@ class Schedule:
 
 @dataclass(frozen=True)
 class PretrainSettings(Schedule):
-    epochs: Count = 90
-    learning_rate: Amount = 1.5e-3
-    head_learning_rate: Amount = 1.5e-3
+    epochs: Count = 24
+    learning_rate: Amount = 2e-3
+    head_learning_rate: Amount = 2e-3
+    batch_stays: Count = 64
     # Block tokens: cut each stay between these hours, hide some values, and forecast the rest.
     earliest_hour: Amount = 12
     latest_hour: Amount = 48
@@ -65,8 +66,6 @@ class FinetuneSettings(Schedule):
     earliest_hour: Amount = 0
     reading_dropout: Share = 0.12
     variable_dropout: Share = 0.0
-    # The deviation of a random shift to all of a stay's scores of one variable.
-    score_noise: Amount = 0.0
     auxiliary_weight: Amount = 0.3
 
 
@@ -114,7 +113,7 @@ def load_settings(
 
 def read_settings(file: str | Path | None) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(file).read_text(encoding="utf-8-sig")) if file else {}
+        return tomllib.loads(Path(file).expanduser().read_text("utf-8-sig")) if file else {}
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {file} as a UTF-8 TOML file: {error}.") from error
 

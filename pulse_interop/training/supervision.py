@@ -1,6 +1,5 @@
 """Multi-task fine-tuning's objective (section 4.6), with related outcomes as extra heads."""
 
-from dataclasses import replace
 from typing import Final
 
 import numpy as np
@@ -89,8 +88,6 @@ class Supervision(Objective):
         dropped = chance.uniform("reading", *series, scores.hour) < self.plan.reading_dropout
         dropped &= np.repeat(lengths > FREQUENT, lengths)
         dropped |= chance.uniform("variable", *series) < self.plan.variable_dropout
-        shift = (chance.uniform("noise", *series) - 0.5) * 12**0.5 * self.plan.score_noise
-        scores = replace(scores, value=scores.value + shift)
         return tokenizer.block_tokens(scores[~dropped], stays, hours)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

@@ -116,7 +116,7 @@ def test_a_long_stay_keeps_its_first_or_last_events(rule, values):
 
 @pytest.mark.parametrize(("form", "limit"), [("events", 8), ("blocks", 2)])
 def test_only_a_stay_within_the_limit_fits(form, limit):
-    events = [event("hr", hour, 80) for hour in range(1, 9)]
+    events = [event("hr", hour, 80) for hour in range(3, 25, 3)]
     for allowed, fits in ((limit, True), (limit - 1, False)):
         tokenizer, cut, _, _ = known(*events, form=form, max_events=allowed, long_stays="fit")
         assert tokenizer.fits(cut, 1).tolist() == [fits]

@@ -120,5 +120,5 @@ def test_the_bundled_model_is_small_and_has_only_heads_that_real_labels_trained(
         ["mortality_hospital"],
         (12, 48),
     )
-    assert {stage.source for stage in model.history} <= {"p12", "p19"}
+    assert {stage.source for stage in model.history} == {"p12"}
     assert sum(weight.nbytes for weight in model.network.state_dict().values()) < 9_800_000

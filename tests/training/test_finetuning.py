@@ -84,7 +84,7 @@ def test_a_run_that_does_worse_than_its_start_keeps_the_start_and_says_so(model,
     settings = small(start=model, finetune__learning_rate=0.02, tokens__without=["unit"])
     version = model.version
     tuned = finetune(part(WARD), misleading, 24, settings, model)
-    assert "did worse on validation" in tuned.warnings[0]
+    assert "fine-tuning did worse" in tuned.warnings[0]
     assert tuned.warnings[0] in caplog.text
     assert tuned.tokenizer.settings == settings.tokens
     before, after = (predict(one, WARD, 24).logits[:, 0] for one in (model, tuned))
