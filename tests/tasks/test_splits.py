@@ -67,7 +67,7 @@ def test_a_test_site_is_seen_nowhere_else():
 
 @pytest.mark.parametrize(
     ("splits", "message"),
-    [("site=h99", "no site 'h99'"), ("fold=6/5", "is no fold"), ("sight", "no file sight")],
+    [("site=h99", "no site 'h99'"), ("fold=6/5", "is no fold"), ("sight", "no file and no rule")],
 )
 def test_a_wrong_rule_is_refused(splits, message):
     with pytest.raises(InputError, match=message):
