@@ -40,6 +40,7 @@ class Bench:
     data: Path
     work: Path
     repeats: int
+    with_peers: bool
 
     @property
     def out(self) -> Path:
@@ -61,7 +62,7 @@ class Bench:
         return Measure(float(run.output.split()[-1]), run.gibibytes, "")
 
     def peer(self, source: str, folder: Path) -> Measure | None:
-        if source not in ("mimic-iv", "omop"):
+        if not self.with_peers or source not in ("mimic-iv", "omop"):
             return None
         programs = self.work / "peer" / "bin"
         if not (programs / "meds_etl_omop").exists():
@@ -157,11 +158,15 @@ def main() -> None:
     parser.add_argument("--copies", nargs="+", type=int, help="instead of the two usual sizes")
     parser.add_argument("--repeats", type=int, default=1, help="report the best of so many runs")
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="needs 30 GB")
+    parser.add_argument("--no-peers", action="store_true", help="leave out meds_etl")
     arguments = parser.parse_args()
     if "PULSE_INTEROP_DATA" not in os.environ:
         parser.error("set PULSE_INTEROP_DATA to the folder of open datasets")
     bench = Bench(
-        Path(os.environ["PULSE_INTEROP_DATA"]), arguments.work.resolve(), arguments.repeats
+        Path(os.environ["PULSE_INTEROP_DATA"]),
+        arguments.work.resolve(),
+        arguments.repeats,
+        not arguments.no_peers,
     )
 
     print(f"{PROCESSORS} processors. --help: {bench.best([COMMAND, '--help']).seconds:.2f} s\n")

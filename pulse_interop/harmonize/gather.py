@@ -19,6 +19,7 @@ from pulse_interop.harmonize.placement import DROPPED, EARLIEST, StayIndex
 from pulse_interop.schemas.errors import InputError
 
 _BATCH_ROWS = 500_000
+_WHO_AND_WHEN = ("stay_id", "patient_id", "time", "offset")
 
 
 class Gatherer:
@@ -42,6 +43,8 @@ class Gatherer:
                 self._on_rows(records.num_rows)
 
     def _gather(self, records: pa.RecordBatch) -> pa.Table:
+        empty = (name for name in records.schema.names if records[name].null_count == len(records))
+        records = records.drop_columns([name for name in empty if name not in _WHO_AND_WHEN])
         items, index = distinct_items(records)
         numbers = number_items(items, self.items).take(index)
         stays = self._stays.find(records)
@@ -68,7 +71,7 @@ class Gatherer:
         columns = {"stay": stays, "item": numbers, "offset": offsets, "known": known, "end": ends}
         columns["superseded"] = self._stays.offsets(records, stays, "superseded_")
         for name in ("value", "amount", "weight", "text", "record"):
-            if name in records.schema.names and records[name].null_count < records.num_rows:
+            if name in records.schema.names:
                 numeric = pa.types.is_floating(records[name].type)
                 columns[name] = records[name].to_numpy(False) if numeric else records[name]
         rows = pa.table({name: column for name, column in columns.items() if column is not None})

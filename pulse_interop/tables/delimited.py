@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from typing import BinaryIO, Final
 
@@ -19,7 +19,7 @@ from pulse_interop.tables.blocks import UnendedRowError, requoted, row_blocks
 from pulse_interop.tables.cells import NULLS, typed_table
 from pulse_interop.tables.header import NOT_UTF8, find_header, locate_columns
 from pulse_interop.tables.spelling import Spelling
-from pulse_interop.tables.streams import read_ahead
+from pulse_interop.tables.streams import side_by_side
 
 START_BYTES: Final = 256 << 10
 
@@ -44,25 +44,37 @@ class DelimitedFile:
         positions = locate_columns(self.names, columns, optional, self._label)
         wanted = {**columns, **optional}
         blocks = row_blocks(self._file, self._start, self._header.delimiter)
+        parse = partial(self._parse_clean, positions=positions, wanted=wanted)
         try:
-            with closing(read_ahead(blocks)) as ahead:
-                for block in ahead:
-                    rows = requoted(block) if self._header.delimiter == "\t" else block
-                    yield self._typed(rows, positions, wanted, spelling)
+            with closing(side_by_side(parse, blocks)) as parsed:
+                for block, table in parsed:
+                    yield self._typed(self._rows_of(block), table, positions, wanted, spelling)
                     self._offset += len(block)
         except UnendedRowError as error:
             raise InputError(f"{self._line(b'')}: {error}.") from None
 
-    def _typed(
-        self, block: bytearray, positions: dict[str, int], wanted: Columns, spelling: Spelling
-    ) -> pa.Table:
-        as_text = {name: CODE if wanted[name] == CODE else TEXT for name in positions}
-        table = None
+    def _rows_of(self, block: bytearray) -> bytearray:
+        return requoted(block) if self._header.delimiter == "\t" else block
+
+    def _parse_clean(
+        self, block: bytearray, positions: dict[str, int], wanted: Columns
+    ) -> pa.Table | None:
         if self._is_clean:
             try:
-                table = self._parse(block, positions, wanted)
+                return self._parse(self._rows_of(block), positions, wanted)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 self._is_clean = False
+        return None
+
+    def _typed(
+        self,
+        block: bytearray,
+        table: pa.Table | None,
+        positions: dict[str, int],
+        wanted: Columns,
+        spelling: Spelling,
+    ) -> pa.Table:
+        as_text = {name: CODE if wanted[name] == CODE else TEXT for name in positions}
         if table is None or _has_empty_row(table):
             try:
                 table = self._parse(self._tidied(block), positions, as_text)
