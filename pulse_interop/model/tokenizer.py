@@ -18,6 +18,7 @@ from pulse_interop.model.tokens import Arrays, Tokens
 from pulse_interop.model.vocabulary import Vocabulary, is_wanted, places
 from pulse_interop.schemas.cut import known_at, positions, stay_starts
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.variables import variables
 from pulse_interop.tables.output import replacing
 
 # [CLS], age and sex.
@@ -167,6 +168,7 @@ class Tokenizer:
         self, sources: list[tuple[Dataset, pa.Table]], hours: float
     ) -> Iterator[pa.RecordBatch]:
         earliest = 0 if self.settings.form == "events" else -np.inf
+        flags = [name for name, variable in variables().items() if variable.zero_is_absent]
         passed = 0
         for dataset, stays in sources:
             stay_ids = stays["stay_id"].combine_chunks()
@@ -175,6 +177,7 @@ class Tokenizer:
                 variable = places(shard["event"], self.vocabulary.names)
                 offset = shard["offset"].to_numpy()
                 kept = (stay >= 0) & (variable >= 0) & (offset >= earliest) & (offset <= hours / 24)
+                kept &= (places(shard["event"], flags) < 0) | (shard["value"].to_numpy() != 0)
                 if kept.any():
                     yield self._numbered(shard.filter(kept), stay[kept] + passed, variable[kept])
             passed += stays.num_rows

@@ -34,6 +34,11 @@ class Variable:
         """Whether the event counts even when its value is unknown."""
         return self.kind in {"input", "procedure"}
 
+    @property
+    def zero_is_absent(self) -> bool:
+        """Whether a value of 0 says that it did not happen. A rate of 0 is news: it stopped."""
+        return self.is_treatment and "/" not in (self.unit or "")
+
 
 @cache
 def variables() -> dict[str, Variable]:

@@ -105,9 +105,7 @@ def _known(
 ) -> Iterator[pa.Table]:
     columns = ["stay_id", "event", "value", "offset", "known_offset", "superseded_offset"]
     # A treatment's 0 says that it was not given. For a rate, that is a reading like any other.
-    flags = [
-        one.name for one in variables().values() if one.is_treatment and "/" not in (one.unit or "")
-    ]
+    flags = [one.name for one in variables().values() if one.zero_is_absent]
     not_given = pc.field("event").isin(flags) & (pc.coalesce(pc.field("value"), 1.0) == 0)
     for shard in dataset.shards(columns):
         events = shard.filter(~not_given)

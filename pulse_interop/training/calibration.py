@@ -18,7 +18,7 @@ SHIFT_PRIOR: Final = 0.5
 
 
 @dataclass(frozen=True)
-class Scores:
+class TaskScore:
     loss: float
     auroc: float | None
     # Stays outside the task's commonest answer.
@@ -27,11 +27,13 @@ class Scores:
     def __str__(self) -> str:
         return f"loss {self.loss:.3f}" + (f", AUROC {self.auroc:.3f}" if self.auroc else "")
 
-    def is_worse_than(self, other: "Scores") -> bool:
+    def is_worse_than(self, other: "TaskScore") -> bool:
         return self.loss > other.loss or (self.auroc or 0) < (other.auroc or 0)
 
 
-def score(heads: TaskHeads, logits: Floats, truth: npt.NDArray[np.float32]) -> dict[Target, Scores]:
+def score(
+    heads: TaskHeads, logits: Floats, truth: npt.NDArray[np.float32]
+) -> dict[Target, TaskScore]:
     """Score each task that has any label."""
     losses = heads.losses(torch.from_numpy(logits), torch.from_numpy(truth).double())
     risks = heads.risks(torch.from_numpy(logits)).nan_to_num().numpy()
@@ -43,7 +45,7 @@ def score(heads: TaskHeads, logits: Floats, truth: npt.NDArray[np.float32]) -> d
             aurocs = [area for area in map(auroc, answers.T, given.T) if area is not None]
             loss = losses[target.name].item() / len(answers)
             mean = float(np.mean(aurocs)) if aurocs else None
-            scores[target] = Scores(loss, mean, count_outcomes(answers))
+            scores[target] = TaskScore(loss, mean, count_outcomes(answers))
     return scores
 
 

@@ -16,7 +16,7 @@ from pulse_interop.model.stays import EncodedStays, Floats
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target, targets
-from pulse_interop.training.calibration import Scores, calibrate, score
+from pulse_interop.training.calibration import TaskScore, calibrate, score
 from pulse_interop.training.chance import Chance
 from pulse_interop.training.corpus import Corpus, Part, open_corpus
 from pulse_interop.training.loop import Loop
@@ -152,12 +152,12 @@ def _ages(ages: Floats) -> tuple[float, float] | None:
     return min(youngest, 18), max(oldest, 100) if oldest > 65 else oldest
 
 
-def _calibrated(model: TrainedModel, logits: Floats, truth: Truth) -> dict[Target, Scores]:
+def _calibrated(model: TrainedModel, logits: Floats, truth: Truth) -> dict[Target, TaskScore]:
     heads = model.network.heads
     return score(heads, calibrate(heads, logits, truth), truth)
 
 
-def _too_few_outcomes(tasks: list[Target], scores: dict[Target, Scores]) -> list[str]:
+def _too_few_outcomes(tasks: list[Target], scores: dict[Target, TaskScore]) -> list[str]:
     few = [task for task in tasks if task not in scores or scores[task].outcomes < MIN_OUTCOMES]
     warning = (
         "Too few outcomes on validation to judge the model or its calibration: fewer than "
@@ -179,9 +179,9 @@ def _restricted(
 
 def _no_worse(
     tuned: TrainedModel,
-    after: dict[Target, Scores],
+    after: dict[Target, TaskScore],
     start: TrainedModel,
-    before: dict[Target, Scores],
+    before: dict[Target, TaskScore],
 ) -> tuple[TrainedModel, list[str]]:
     worse = [task for task in before if after[task].is_worse_than(before[task])]
     if not worse:

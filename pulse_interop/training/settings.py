@@ -5,7 +5,16 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from pulse_interop.model.settings import (
     Amount,
@@ -18,8 +27,11 @@ from pulse_interop.model.settings import (
 from pulse_interop.schemas.errors import InputError
 
 if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
     from pulse_interop.model.trained import TrainedModel
 
+Section = TypeVar("Section", bound="DataclassInstance")
 Seed = Annotated[int, Between(0, 2**63 - 1)]
 
 
@@ -98,7 +110,7 @@ def load_settings(
     presets = tomllib.loads(Path(__file__).with_name("presets.toml").read_text())
     if (name := str(name or "default")) not in presets:
         raise InputError(f"There is no preset {name!r}. The presets are: {', '.join(presets)}.")
-    settings: Settings = _updated(Settings(), presets[name], "")
+    settings = _updated(Settings(), presets[name], "")
     if start:
         shape = start.network.config.shape
         settings = replace(settings, tokens=start.tokenizer.settings, network=shape)
@@ -118,7 +130,7 @@ def read_settings(file: str | Path | None) -> dict[str, Any]:
         raise InputError(f"Cannot read {file} as a UTF-8 TOML file: {error}.") from error
 
 
-def _updated(section: Any, changes: Mapping[str, Any], prefix: str) -> Any:
+def _updated(section: Section, changes: Mapping[str, Any], prefix: str) -> Section:
     types = get_type_hints(type(section), include_extras=True)
     for key, value in changes.items():
         name, dot, rest = key.partition(".")

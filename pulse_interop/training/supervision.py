@@ -15,7 +15,7 @@ from pulse_interop.model.stays import EncodedStays, Floats
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import Tokens, tensors
 from pulse_interop.schemas.labels import Target
-from pulse_interop.training.calibration import Scores, score
+from pulse_interop.training.calibration import TaskScore, score
 from pulse_interop.training.chance import Chance
 from pulse_interop.training.objective import Batch, Measures, Objective
 from pulse_interop.training.processes import Processes
@@ -102,7 +102,7 @@ class Supervision(Objective):
     def logits(self, stays: EncodedStays) -> Floats:
         return run(self.network, self.tokenizer, stays, self.validation_hours(stays)).logits
 
-    def scores(self, stays: EncodedStays) -> dict[Target, Scores]:
+    def scores(self, stays: EncodedStays) -> dict[Target, TaskScore]:
         truth = self.answers[stays.rows, : self.task_columns]
         return score(self.network.heads, self.logits(stays), truth)
 

@@ -15,6 +15,7 @@ VOCABULARY = Vocabulary(
         KnownVariable("hr", "chart", None),
         KnownVariable("urine", "output", "mL"),
         KnownVariable("norepi_rate", "input", None),
+        KnownVariable("mech_vent", "procedure", None),
     ),
     units=("mg",),
 ).measured(dict.fromkeys(range(3), ONE_TO_1000))
@@ -82,6 +83,11 @@ def test_tied_training_values_score_at_their_middle_rank():
     vocabulary = Vocabulary((KnownVariable("tgcs", "chart", None),))
     gcs = vocabulary.measured({0: np.repeat([3.0, 9, 15], [20, 60, 20])}).variables[0]
     assert gcs.scores(np.array([9.0])) == pytest.approx(0, abs=0.02)
+
+
+def test_a_treatment_marked_0_did_not_happen_but_a_rate_of_0_is_read():
+    marks = event("mech_vent", 1, 0), event("mech_vent", 2, 1), event("mech_vent", 3)
+    assert [hour for hour, _ in readings(event("norepi_rate", 9, 0), *marks)] == [9, 2, 3]
 
 
 def test_a_value_in_another_unit_is_not_scored():
