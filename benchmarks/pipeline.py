@@ -20,7 +20,8 @@ from tests.postgres import running_server, server_programs
 COPIES = {
     "mimic-iv": (1, 50),
     "omop": (1, 50),
-    "postgresql": (1, 50),
+    # pandas needs 21 GiB for 50 copies.
+    "postgresql": (1, 20),
     "eicu": (1, 5),
     "hirid": (1, 300),
     "fhir": (1, 10),
@@ -32,7 +33,10 @@ PEER = ("meds_etl[cpp]==0.3.11", "polars==1.30")
 COMMAND = Path(sys.executable).with_name("pulse-interop")
 PROCESSORS = os.cpu_count()
 # The step that training and prediction share: each stay's first 24 hours, mapped from a file.
-TOKENISE = "model.trained.tokenizer.encode([(dataset, dataset.stay_table)], 24, Path({file!r}))"
+TOKENISE = (
+    "import tempfile; folder = tempfile.TemporaryDirectory(); "
+    "model.trained.tokenizer.encode([(dataset, dataset.stay_table)], 24, Path(folder.name, 'a'))"
+)
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,7 @@ class Bench:
         loaded = f"{opened}; model = pi.load_model('pulse-open', 'cpu')"
         for name, command, setup, call in [
             ("labels", ["labels", path, "--out", table], opened, "pi.labels(dataset)"),
-            ("tokenising", None, loaded, TOKENISE.format(file=str(self.work / "tokens.arrow"))),
+            ("tokenising", None, loaded, TOKENISE),
             (
                 "predict",
                 ["predict", "pulse-open", path, "--out", table],

@@ -124,8 +124,8 @@ def test_a_second_run_on_one_output_is_refused_and_spoils_nothing(source):
     ids=["six million rows", "one stay of a million events"],
 )
 def test_memory_stays_under_the_limit(source, options):
-    peak_kib = start(source, memory="600MB", workers=8, **options).communicate()[0]
-    assert int(peak_kib) * 1024 < 600e6
+    peak_kib = start(source, memory="1GB", workers=8, **options).communicate()[0]
+    assert int(peak_kib) * 1024 < 1e9
     assert pi.open_dataset(source.parent / "out").manifest.counts["events"] > 1e6
 
 
@@ -157,7 +157,7 @@ def test_a_dataset_is_its_documented_files_and_only_its_owner_reads_them(tmp_pat
     ("options", "message"),
     [
         ({"memory": "lots"}, "like 2GB"),
-        ({"memory": "1MB"}, "MB of memory"),
+        ({"memory": "1MB"}, "1GB of memory"),
         ({"workers": 0}, "one"),
     ],
 )
