@@ -8,6 +8,7 @@ PULSE_INTEROP_DATA. Run again, the command keeps the dataset, labels and models 
 
 import argparse
 import json
+import logging
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -40,6 +41,7 @@ def with_fewer_labels(parts: pa.Table, share: float, seed: int) -> pa.Table:
 
 
 def run_split(number: int, options: argparse.Namespace) -> list[dict]:
+    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s split {number}: %(message)s")
     dataset = pi.open_dataset(options.work / "dataset")
     labels = pq.read_table(options.work / "labels.parquet")
     parts = split(dataset.stay_table, options.data / f"p12/splits/raindrop-{number}.csv")

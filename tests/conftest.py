@@ -7,8 +7,6 @@ from hypothesis import settings
 
 import pulse_interop as pi
 
-pytest_plugins = ["tests.postgres"]
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -46,3 +44,15 @@ def demo(open_data, tmp_path_factory):
         return pi.convert(source, open_data / DEMOS[source], out=out)
 
     return converted
+
+
+@pytest.fixture(scope="session")
+def postgres(unavailable):
+    # Imported here, so that the model's tests run on a GPU host that has no psycopg.
+    from tests.postgres import running_server, server_programs
+
+    programs = server_programs()
+    if programs is None:
+        unavailable("install PostgreSQL's server (apt install postgresql)")
+    with running_server(programs) as server:
+        yield server

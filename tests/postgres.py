@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg
-import pytest
 from psycopg import sql
 
 PASSWORD = "tr0ub4dor-and-3"
@@ -107,12 +106,3 @@ def running_server(programs):
             yield server
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
-
-
-@pytest.fixture(scope="session")
-def postgres(unavailable):
-    programs = server_programs()
-    if programs is None:
-        unavailable("install PostgreSQL's server (apt install postgresql)")
-    with running_server(programs) as server:
-        yield server
