@@ -42,13 +42,12 @@ def assemble(
     of_events = audit.filter(pc.field("table") == "events")
     kept = of_events.filter(pc.field("reason").is_null())
     read, events = _rows(of_events), _rows(kept)
+    kept_kinds = kept["kind"].unique().to_pylist()
     contents = (stays["stay_id"].to_pylist(), [count for shard in shards for count in shard.events])
     manifest = Manifest(
         source=adapter.name,
         outcomes=_declared(adapter, "outcomes", OUTCOMES),
-        kinds=[
-            kind for kind in _declared(adapter, "kinds", KINDS) if kind in kept["kind"].to_pylist()
-        ],
+        kinds=[kind for kind in _declared(adapter, "kinds", KINDS) if kind in kept_kinds],
         fingerprint=hashlib.sha256(repr(contents).encode()).hexdigest()[:32],
         options=adapter.options.model_dump(mode="json", by_alias=True),
         counts={

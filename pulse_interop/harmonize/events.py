@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from pulse_interop.harmonize.audit import Fate, Tally, tally
 from pulse_interop.harmonize.items import IDENTITY, Catalogue
-from pulse_interop.harmonize.order import changes, order_rows
+from pulse_interop.harmonize.order import order_rows
 from pulse_interop.harmonize.placement import DAY
 from pulse_interop.harmonize.rows import Indices, Numbers, Rows
 from pulse_interop.harmonize.values import convert_values
 from pulse_interop.harmonize.versions import repeated_rows, superseded_times
-from pulse_interop.schemas.cut import positions
+from pulse_interop.schemas.cut import changes, positions
 from pulse_interop.schemas.events import EVENTS
 
 

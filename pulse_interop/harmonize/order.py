@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.placement import EARLIEST
 from pulse_interop.harmonize.rows import Indices, Numbers, Rows
+from pulse_interop.schemas.cut import changes
 
 # An offset takes up to 48 bits of a sort key, and the stay the rest.
 MAX_SHARD_STAYS: Final = 2**14
@@ -66,10 +67,3 @@ def argsort(keys: npt.NDArray[np.integer]) -> Indices:
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
-
-
-def changes(keys: npt.NDArray[np.number]) -> npt.NDArray[np.bool_]:
-    """Mark the first of each run of equal keys."""
-    changed = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=changed[1:])
-    return changed

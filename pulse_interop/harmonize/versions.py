@@ -5,9 +5,10 @@ import numpy.typing as npt
 
 from pulse_interop.harmonize.audit import Fate
 from pulse_interop.harmonize.items import Catalogue
-from pulse_interop.harmonize.order import Clashes, changes
+from pulse_interop.harmonize.order import Clashes
 from pulse_interop.harmonize.placement import Micros
 from pulse_interop.harmonize.rows import Indices, Numbers, Rows
+from pulse_interop.schemas.cut import changes
 
 
 def superseded_times(rows: Rows, clashes: Clashes, catalogue: Catalogue) -> Micros:
@@ -47,11 +48,11 @@ def repeated_rows(
     record = rows.record.take(standing).fill_null(0).to_numpy()
     text = rows.text.indices.take(standing).fill_null(-1).to_numpy()
     value = np.nan_to_num(values[standing], nan=np.inf)
-    differs = changes(release[~replaced]) | changes(record) | changes(text) | changes(value)
+    differs = changes(release[~replaced], record, text, value)
     # Other equal rows are separate facts: two 50 mL urine amounts at one time are 100 mL.
     twice = ~differs & (revises[~replaced] | (record != 0))
     return np.concatenate([versions[replaced], standing[twice]])
 
 
 def _releases(groups: npt.NDArray[np.int64], known: Micros) -> npt.NDArray[np.int64]:
-    return np.cumsum(changes(groups) | changes(known))
+    return np.cumsum(changes(groups, known))

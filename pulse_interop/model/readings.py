@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from pulse_interop.model.stays import Floats, Integers
 from pulse_interop.model.vocabulary import Vocabulary
+from pulse_interop.schemas.cut import changes
 
 STATISTICS: Final = ("mean", "minimum", "maximum", "first", "last", "recent", "count")
 SCORE_LIMIT: Final = 2.9
@@ -118,9 +119,5 @@ class Readings:
 
 
 def _runs(*keys: npt.NDArray[Any]) -> tuple[Integers, Integers]:
-    changed = np.zeros(len(keys[0]), dtype=bool)
-    changed[:1] = True
-    for key in keys:
-        changed[1:] |= key[1:] != key[:-1]
-    firsts = np.flatnonzero(changed)
-    return firsts, np.diff(firsts, append=len(changed))
+    firsts = np.flatnonzero(changes(*keys))
+    return firsts, np.diff(firsts, append=len(keys[0]))

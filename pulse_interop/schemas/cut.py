@@ -1,6 +1,6 @@
 """The one place that decides what was known at the time of a prediction."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -52,8 +52,15 @@ def positions(
     starts: npt.NDArray[np.bool_], offsets: npt.NDArray[np.number]
 ) -> npt.NDArray[np.int32]:
     """Rank sorted `offsets` within each stay, from 0; equal offsets share a rank."""
-    moved = starts.copy()
-    moved[1:] |= offsets[1:] != offsets[:-1]
-    rank = np.cumsum(moved, dtype=np.int32)
+    rank = np.cumsum(starts | changes(offsets), dtype=np.int32)
     first_rows = np.flatnonzero(starts)
     return rank - np.repeat(rank[first_rows], np.diff(first_rows, append=len(rank)))
+
+
+def changes(key: npt.NDArray[Any], *others: npt.NDArray[Any]) -> npt.NDArray[np.bool_]:
+    """Mark the first of each run of rows that are equal in every key."""
+    changed = np.ones(len(key), bool)
+    np.not_equal(key[1:], key[:-1], out=changed[1:])
+    for other in others:
+        changed[1:] |= other[1:] != other[:-1]
+    return changed
