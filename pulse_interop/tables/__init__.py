@@ -6,7 +6,16 @@ from typing import Any
 
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.archives import archive_members, require_path
-from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Columns, Tables
+from pulse_interop.tables.base import (
+    CODE,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    TIME,
+    TIME_OR_DATE,
+    Columns,
+    Tables,
+)
 from pulse_interop.tables.cells import numbers_in, typed_table
 from pulse_interop.tables.files import Files, file_batches, file_columns, read_file
 from pulse_interop.tables.frames import Frames
@@ -18,6 +27,7 @@ __all__ = [
     "NUMBER",
     "TEXT",
     "TIME",
+    "TIME_OR_DATE",
     "Columns",
     "Spelling",
     "Tables",

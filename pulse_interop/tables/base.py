@@ -16,6 +16,8 @@ INTEGER: Final = pa.int64()
 NUMBER: Final = pa.float64()
 # A time with a zone becomes UTC, one without is taken as written, and a date is its midnight.
 TIME: Final = pa.timestamp("us")
+# A TIME, and whether it was written as a date alone and so stands for any moment of that day.
+TIME_OR_DATE: Final = pa.struct([("time", TIME), ("is_date", pa.bool_())])
 
 
 class Tables(ABC):

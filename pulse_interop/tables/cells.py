@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Columns
-from pulse_interop.tables.spelling import Spelling
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, TIME_OR_DATE, Columns
+from pulse_interop.tables.spelling import Spelling, dates_alone
 
 NULLS: Final = ("", "NULL", "null", "Null", "\\N", "NaN", "nan", "#N/A", "<NA>")
 # These are missing only where a number, time or flag is wanted: `na` is also sodium.
@@ -43,7 +43,7 @@ def typed_table(
     found = {name: one_array(table[name]) for name in columns if name in table.column_names}
     for name, column in found.items():
         if _is_text(column.type) and not _is_text(columns[name]):
-            temporal = pa.types.is_temporal(columns[name])
+            temporal = _is_temporal(columns[name])
             (spelling.learn_dates if temporal else spelling.learn_numbers)(_distinct(column))
     typed = {}
     for name, wanted in columns.items():
@@ -51,14 +51,17 @@ def typed_table(
             typed[name] = pa.nulls(table.num_rows, wanted)
             continue
         try:
-            typed[name] = _typed(found[name], wanted, spelling, name.endswith("id"))
+            if wanted == TIME_OR_DATE and found[name].type != wanted:
+                typed[name] = _times_or_dates(found[name], spelling)
+            else:
+                typed[name] = _typed(found[name], wanted, spelling, name.endswith("id"))
         except _BadCellError as bad:
             where = place if isinstance(place, str) else place(bad.row)
             value = str(found[name][bad.row])[:60]
             raise InputError(f'{where}: "{value}" in {name} {bad.problem}.') from None
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             where = place if isinstance(place, str) else place(0)
-            kind = "times" if pa.types.is_temporal(wanted) else "plain values"
+            kind = "times" if _is_temporal(wanted) else "plain values"
             raise InputError(f"{where}: {name} holds {found[name].type}, not {kind}.") from None
     return pa.table(typed)
 
@@ -78,6 +81,10 @@ def blanks_in(text: pa.Array) -> pa.Array:
     return pc.is_in(pc.utf8_lower(text), pa.array(_BLANKS))
 
 
+def at_midnight(times: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pc.equal(times, pc.floor_temporal(times, unit="day"))
+
+
 def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return a column in one piece, copying only if it is in several."""
     if isinstance(column, pa.Array):
@@ -88,6 +95,10 @@ def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def _is_text(data_type: pa.DataType) -> bool:
     values = data_type.value_type if pa.types.is_dictionary(data_type) else data_type
     return values in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _is_temporal(data_type: pa.DataType) -> bool:
+    return bool(data_type == TIME_OR_DATE or pa.types.is_temporal(data_type))
 
 
 def _distinct(column: pa.Array) -> pa.Array:
@@ -134,6 +145,17 @@ def _by_distinct_value(
     merged = values.dictionary_encode()
     indices = merged.indices.take(column.indices)
     return pa.DictionaryArray.from_arrays(indices, merged.dictionary, safe=False)
+
+
+def _times_or_dates(column: pa.Array, spelling: Spelling) -> pa.Array:
+    times = _typed(column, TIME, spelling, is_id=False)
+    is_date = pc.fill_null(at_midnight(times), False)
+    # Arrow cannot filter Polars' kind of text.
+    column = column.cast(TEXT) if column.type == pa.string_view() else column
+    written = column.filter(is_date).cast(TEXT).dictionary_encode()
+    clockless = dates_alone(_tidy(written.dictionary)).take(written.indices)
+    is_date = pc.replace_with_mask(is_date, is_date, clockless)
+    return pa.StructArray.from_arrays([times, is_date], fields=TIME_OR_DATE.fields)
 
 
 def _floats(column: pa.Array, whole: bool) -> pa.Array:

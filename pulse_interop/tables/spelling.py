@@ -131,6 +131,14 @@ class Spelling:
         return "is not a number"
 
 
+def dates_alone(text: pa.Array) -> pa.Array:
+    """Mark the dates that are written with no time of day."""
+    patterns = (_YEAR_LAST + _CLOCK, *_CERTAIN_DATES)
+    found = (pc.extract_regex(pc.utf8_lower(text), pattern) for pattern in patterns)
+    hours = pc.coalesce(*(pc.struct_field(parts, "hour") for parts in found))
+    return pc.fill_null(pc.equal(hours, ""), False)
+
+
 def _iso(text: pa.Array, pattern: str) -> pa.Array:
     found = pc.extract_regex(text, pattern)
     part = dict(zip(found.type.names, found.flatten(), strict=True))

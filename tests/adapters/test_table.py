@@ -99,9 +99,45 @@ def test_a_date_of_death_is_not_taken_for_its_midnight(convert):
     assert convert(stays).stays().loc[0, "death_offset"] == 3
 
 
-def test_events_with_dates_alone_are_refused_since_they_would_be_known_too_early(convert):
-    daily = "stay_id,time,hr\n" + "1,2150-03-08,80\n1,2150-03-09,90\n" * 5
-    with pytest.raises(pi.InputError, match=r"no time of day.*known_time"):
+def test_a_date_of_death_among_times_is_not_taken_for_its_midnight(convert):
+    stays = (
+        "stay_id,admitted_at,died_at\n"
+        "1,2150-03-08 00:00,2150-03-10\n2,2150-03-08 00:00,2150-03-10 06:00\n3,2150-03-08 00:00,\n"
+    )
+    assert convert(stays).stays()["death_offset"].fillna(-1).tolist() == [3, 2.25, -1]
+
+
+@pytest.mark.parametrize("date", ["2150-03-09", "9.3.2150", "9 Mar 2150", "21500309"])
+def test_an_event_with_a_date_alone_is_known_when_that_day_ends(convert, caplog, date):
+    dataset = convert(STAYS, f"{LONG}1,{date},hr,90,\n1,{date} 00:00,resp,20,\n")
+    found = set(rows(dataset, "event", "offset", "known_offset"))
+    assert found == {("hr", 0.25, 0.25), ("temp", 0.5, 0.5), ("hr", 1, 2), ("resp", 1, 1)}
+    assert "Rows of events with a date but no time of day: 1." in caplog.text
+
+
+@pytest.mark.parametrize("kind", [pa.date32(), pa.string()])
+def test_a_wide_frame_of_dates_is_known_a_day_at_a_time(kind):
+    stays = pa.table({"stay_id": [1], "admitted_at": [datetime(2150, 3, 8, 12)], "los": [3]})
+    days = pa.array(["2150-03-08", "2150-03-09"]).cast(kind)
+    events = pa.table({"stay_id": [1, 1], "time": days, "hr": [80, 90]})
+    dataset = pi.convert("table", {"stays": stays, "events": events})
+    assert rows(dataset, "offset", "known_offset") == [(-0.5, 0.5), (0.5, 1.5)]
+
+
+def test_a_release_or_an_end_with_a_date_alone_comes_at_the_end_of_that_day(convert):
+    events = (
+        "stay_id,time,known_time,end_time,code,value\n"
+        "1,2150-03-08 06:00,2150-03-08,,resp,20\n"
+        "1,2150-03-08 12:00,,2150-03-08,mech_vent,1\n"
+        "1,2150-03-09,2150-03-09 06:00,,hr,80\n"
+    )
+    found = rows(convert(STAYS, events), "known_offset", "end_offset")
+    assert found == [(1, None), (0.5, 1), (1.25, None)]
+
+
+def test_dates_padded_with_midnights_are_refused_since_they_would_be_known_too_early(convert):
+    daily = "stay_id,time,hr\n" + "1,2150-03-08 00:00,80\n1,2150-03-09 00:00,90\n" * 5
+    with pytest.raises(pi.InputError, match=r"all at midnight.*known_time"):
         convert(STAYS, daily)
 
 
@@ -184,16 +220,16 @@ def test_a_dataset_inside_its_sources_folder_is_no_input_of_the_next_run(convert
     assert rows(convert(out=tmp_path / "dataset", overwrite=True)) == VITALS
 
 
-def test_one_code_with_dates_alone_is_refused_among_timed_ones(convert):
-    dated = "1,2150-03-09,mech_vent,1,\n" * 10
-    with pytest.raises(pi.InputError, match="such as table/mech_vent, have dates but no time"):
+def test_one_code_that_is_always_at_midnight_is_refused_among_timed_ones(convert):
+    dated = "1,2150-03-09 00:00,mech_vent,1,\n" * 10
+    with pytest.raises(pi.InputError, match="such as table/mech_vent, are all at midnight"):
         convert(STAYS, LONG + dated)
     assert len(rows(convert(STAYS, f"{LONG}{dated}1,2150-03-09 01:00,mech_vent,1,\n"))) == 13
 
 
-def test_a_date_with_an_empty_known_time_is_refused(convert):
+def test_a_midnight_with_an_empty_known_time_is_refused(convert):
     header = "stay_id,time,known_time,code,value\n"
-    with pytest.raises(pi.InputError, match="dates but no time"):
-        convert(STAYS, header + "1,2150-03-09,,hr,80\n" * 10)
-    released = convert(STAYS, header + "1,2150-03-09,2150-03-10,hr,80\n" * 10)
+    with pytest.raises(pi.InputError, match="all at midnight"):
+        convert(STAYS, header + "1,2150-03-09 00:00,,hr,80\n" * 10)
+    released = convert(STAYS, header + "1,2150-03-09 00:00,2150-03-10 00:00,hr,80\n" * 10)
     assert set(rows(released, "known_offset")) == {(2,)}

@@ -8,12 +8,12 @@ from typing import Final
 import pyarrow as pa
 
 from pulse_interop.adapters.contract import RAW_DIAGNOSES, RAW_STAYS, Adapter
-from pulse_interop.adapters.table.dates import are_dates
+from pulse_interop.adapters.table.dates import with_death_dates
 from pulse_interop.adapters.table.events import EventTable, as_fields
 from pulse_interop.adapters.table.options import TableOptions
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
-from pulse_interop.tables import TEXT, Tables, open_tables
+from pulse_interop.tables import TEXT, TIME_OR_DATE, Tables, open_tables
 from pulse_interop.tables.header import loosely
 from pulse_interop.tables.layout import stem
 
@@ -40,10 +40,11 @@ class Table(Adapter[TableOptions]):
         self._check_named_columns()
         fields = self._stay_fields
         types = {column: RAW_STAYS.field(field).type for field, column in fields.items()}
+        if "died_at" in fields:
+            types[fields["died_at"]] = TIME_OR_DATE
         stays = as_fields(self._tables.read(self._stay_table, types), fields)
-        if "died_at" in fields and "death_date" not in fields and are_dates(stays["died_at"]):
-            dates = stays["died_at"].cast(pa.date32())
-            stays = stays.drop_columns("died_at").append_column("death_date", dates)
+        if "died_at" in fields:
+            stays = with_death_dates(stays)
 
         known = {name for name in stays.column_names if stays[name].null_count < stays.num_rows}
         held = {outcome: not known.isdisjoint(names) for outcome, names in _OUTCOMES.items()}

@@ -11,18 +11,28 @@ import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS
-from pulse_interop.adapters.table.dates import DateWatch
+from pulse_interop.adapters.table.dates import EVENT_TIMES, EventDates
 from pulse_interop.adapters.table.options import OFFSETS_PER_DAY, TableOptions
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables import CODE, NUMBER, TEXT, Spelling, Tables, numbers_in, typed_table
+from pulse_interop.tables import (
+    CODE,
+    NUMBER,
+    TEXT,
+    TIME_OR_DATE,
+    Spelling,
+    Tables,
+    numbers_in,
+    typed_table,
+)
 from pulse_interop.tables.cells import blanks_in
 from pulse_interop.tables.header import loosely
 
 _OFFSETS: Final = ("offset", "known_offset", "end_offset", "superseded_offset")
-_WHO_AND_WHEN: Final = ("stay_id", "patient_id", "time", "known_time", "end_time", *_OFFSETS)
+_WHO_AND_WHEN: Final = ("stay_id", "patient_id", *EVENT_TIMES, *_OFFSETS)
 _TYPES: Final = {
     **{field.name: CODE if field.type == TEXT else field.type for field in RAW_RECORDS},
     **dict.fromkeys(_OFFSETS, NUMBER),
+    **dict.fromkeys(EVENT_TIMES, TIME_OR_DATE),
     # Results may be words, or bounds such as <0.01.
     "value": CODE,
     # A dataset's own name for the variable.
@@ -61,19 +71,19 @@ class EventTable:
             self._wide_columns = self._variable_columns(stay_columns)
 
     def records(self, part: str) -> Iterator[pa.Table]:
-        dates = DateWatch(self._name, len(self._wide_columns) or 1)
-        for records in self._read(part):
+        dates = EventDates(self._name, len(self._wide_columns) or 1)
+        for records in self._read(part, dates):
             dates.note(records)
             yield records
         dates.check()
 
-    def _read(self, part: str) -> Iterator[pa.Table]:
+    def _read(self, part: str, dates: EventDates) -> Iterator[pa.Table]:
         types = {column: _TYPES[field] for field, column in self.fields.items()}
         types |= dict.fromkeys(self._wide_columns, CODE)
         results = _Results()
         for batch in self._tables.batches(self._name, types, part=part):
             rows = as_fields(batch, self.fields)
-            shared = {field: self._in_days(field, rows[field]) for field in self.fields}
+            shared = dates.timed({name: self._in_days(name, rows[name]) for name in self.fields})
             if not self._wide_columns:
                 yield pa.table(self._long(shared, results))
             for column in self._wide_columns:
