@@ -3,7 +3,7 @@
     python benchmarks/p12.py --work /tmp/p12 [--preset paper] [--setting pretrain.epochs=10]
 
 Each split's model is pretrained on that split's training part alone. The data is found through
-PULSE_INTEROP_DATA. Run again, the command keeps the dataset, labels and models in --work.
+PULSE_INTEROP_DATA. Run again with the same settings, the command goes on from what --work holds.
 """
 
 import argparse
@@ -31,6 +31,7 @@ from pulse_interop.training.metrics import auroc, average_precision
 HOURS = 48
 TASK = "mortality_hospital"
 SHARES = (1.0, 0.1)
+CORES = os.cpu_count() or 1
 
 
 def with_fewer_labels(parts: pa.Table, share: float, seed: int) -> pa.Table:
@@ -47,7 +48,7 @@ def run_split(number: int, options: argparse.Namespace) -> list[dict]:
     parts = split(dataset.stay_table, options.data / f"p12/splits/raindrop-{number}.csv")
     test = labels.take(np.sort(stay_rows(labels, stays_in(parts, "test"))))
     truth = test[TASK].to_numpy()
-    folder = options.work / options.preset / f"split-{number}"
+    folder = options.work / " ".join([options.preset, *options.setting]) / f"split-{number}"
     shared = {"preset": options.preset, "settings": settings_from(options.setting)}
 
     def trained(name: str, train: partial) -> pi.Model:
@@ -77,15 +78,17 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--data", type=Path, default=os.environ.get("PULSE_INTEROP_DATA"))
     parser.add_argument("--preset", default="default")
-    parser.add_argument("--setting", action="append", metavar="KEY=VALUE")
+    parser.add_argument("--setting", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--splits", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     parser.add_argument("--shares", type=float, nargs="+", default=SHARES)
-    parser.add_argument("--jobs", type=int, default=5, help="splits side by side on one GPU")
+    parser.add_argument("--jobs", type=int, default=min(CORES, 5), help="splits side by side")
     options = parser.parse_args()
 
     if not (options.work / "labels.parquet").exists():
         dataset = pi.convert("p12", options.data / "p12", options.work / "dataset", overwrite=True)
         pi.labels(dataset, TASK, HOURS, cohort="all", out=options.work / "labels.parquet")
+    # Jobs that each take every core spend their time waiting for one another's threads.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(CORES // options.jobs, 1)))
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         splits = list(pool.map(partial(run_split, options=options), options.splits))
 

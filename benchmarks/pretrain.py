@@ -20,7 +20,7 @@ def main() -> None:
 
     with TemporaryDirectory() as scratch:
         out = options.out or Path(scratch, "model")
-        command = [sys.executable, "-c", "from pulse_interop.cli import main; main()", "pretrain"]
+        command = [sys.executable, "-m", "pulse_interop", "pretrain"]
         started = time.monotonic()
         arguments = [*options.datasets, "--preset", "paper", "--out", out, *flags]
         subprocess.run([*command, *arguments], check=True)
@@ -35,6 +35,9 @@ def main() -> None:
     for name, (epochs, seconds) in spans.items():
         if events := sum(epoch["events"] for epoch in epochs):
             print(f"{name}: {events:,} events in {seconds:.1f} s, {events / seconds:,.0f} a second")
+    outside = whole - sum(epoch["seconds"] for epoch in log)
+    print(f"the first epoch: {log[0]['seconds']:.1f} s")
+    print(f"starting, encoding, validating and saving: {outside:.1f} s")
 
 
 if __name__ == "__main__":
