@@ -13,7 +13,7 @@ from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import TIME
 from pulse_interop.tables.cells import at_midnight
 
-EVENT_TIMES: Final = ("time", "known_time", "end_time")
+EVENT_TIMES: Final[tuple[str, ...]] = ("time", "known_time", "end_time")
 # This many midnights, and no other time, are dates that an export has padded.
 _NO_COINCIDENCE: Final = 10
 
