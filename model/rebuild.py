@@ -50,7 +50,7 @@ def main() -> None:
     if not (labels := options.work / "labels.parquet").exists():
         pi.labels(p12, "mortality_hospital", 48, out=labels)
     shared = {"config": RECIPE, "splits": p12_parts(p12), "overwrite": True}
-    start = pi.pretrain(p12, options.work / "pretrained", settings={"network.dropout": 0}, **shared)
+    start = pi.pretrain(p12, options.work / "pretrained", **shared)
     print(pi.finetune(p12, options.out, start=start, labels=labels, **shared))
 
 

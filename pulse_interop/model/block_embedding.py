@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pulse_interop.model.config import PulseConfig
 from pulse_interop.model.event_embedding import Time2Vec, table
-from pulse_interop.model.readings import SCORE_LIMIT, STATISTICS
+from pulse_interop.model.statistics import SCORE_LIMIT
 from pulse_interop.model.stays import SEXES
 
 KNOTS: Final = 7
@@ -23,25 +23,29 @@ def knot_weights(scores: Tensor) -> Tensor:
     return (1 - distance.abs()).clamp(min=0).nan_to_num().flatten(-2)
 
 
-def _knot_vectors(*shape: int, width: int) -> nn.Parameter:
+def _knot_vectors(*shape: int, width: int, size: float = 1) -> nn.Parameter:
     """Start each function as a straight line, so that near values begin with near embeddings."""
     line = torch.arange(KNOTS) / (KNOTS - 1) * 2 - 1
     slopes = torch.randn(*shape, 1, width) * line[:, None]
     vectors = 0.2 * slopes + 0.01 * torch.randn(*shape, KNOTS, width)
-    return nn.Parameter(vectors.flatten(-3, -2))
+    return nn.Parameter(size * vectors.flatten(-3, -2))
 
 
 class BlockEmbedding(nn.Module):
     def __init__(self, config: PulseConfig) -> None:
         super().__init__()
         width, sizes = config.shape.width, config.sizes
+        self.statistics = sizes["statistic"]
         self.variable = table(sizes["variable"], width)
         # Blocks share their knots, which each variable rescales: 1,000 variables stay small.
-        self.block_knots = _knot_vectors(len(STATISTICS), width=width)
+        self.block_knots = _knot_vectors(self.statistics, width=width)
         self.block_gain = nn.Embedding(sizes["variable"], width)
         self.since_admission = Time2Vec(width)
         self.until_now = Time2Vec(width)
-        self.summary_knots = _knot_vectors(sizes["summary"], len(STATISTICS), width=width)
+        # Small, since whatever training leaves of this much chance is noise in every risk.
+        self.summary_knots = _knot_vectors(
+            sizes["summary"], self.statistics, width=width, size=0.25
+        )
         self.summary = nn.Parameter(0.1 * torch.randn(sizes["summary"], width))
         self.now = Time2Vec(width)
         self.cls = nn.Parameter(0.1 * torch.randn(width))
@@ -50,13 +54,13 @@ class BlockEmbedding(nn.Module):
 
     def forward(self, tokens: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         variable_N, now_B = tokens["variable"], tokens["hours"] / 24
-        value_ND = knot_weights(tokens["statistics"]) @ self.block_knots
+        value_ND = knot_weights(tokens["statistics"][:, : self.statistics]) @ self.block_knots
         block_ND = self.variable(variable_N) + value_ND * self.block_gain(variable_N)
         if "offset" in tokens:
             block_ND = block_ND + self.since_admission(tokens["offset"])
             block_ND = block_ND + self.until_now(now_B[tokens["stay"]] - tokens["offset"])
 
-        weights_BSK = knot_weights(tokens["summaries"])
+        weights_BSK = knot_weights(tokens["summaries"][:, :, : self.statistics])
         summary_BSD = self.summary + torch.einsum("bsk,skd->bsd", weights_BSK, self.summary_knots)
         # The knots span the ages from 15 to 95.
         age_BD = knot_weights((tokens["age"][:, None] - 55) / 40 * SCORE_LIMIT) @ self.age_knots

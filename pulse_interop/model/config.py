@@ -6,10 +6,10 @@ from typing import Any, Final, Self
 from transformers import PretrainedConfig
 
 from pulse_interop.model.settings import NetworkSettings
-from pulse_interop.model.tokenizer import Tokenizer
+from pulse_interop.model.tokenizer import FORMAT_1_STATISTICS, Tokenizer
 from pulse_interop.schemas.labels import Target
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 
 class PulseConfig(PretrainedConfig):  # type: ignore[no-untyped-call]
@@ -20,7 +20,7 @@ class PulseConfig(PretrainedConfig):  # type: ignore[no-untyped-call]
         self.form: str = fields.pop("form", "blocks")
         self.network: dict[str, Any] = fields.pop("network", {})
         # The number of rows in each embedding.
-        self.sizes: dict[str, int] = fields.pop("sizes", {})
+        self.sizes: dict[str, int] = {"statistic": FORMAT_1_STATISTICS} | fields.pop("sizes", {})
         self.tasks: list[dict[str, Any]] = fields.pop("tasks", [])
         super().__init__(**fields)
 
@@ -30,6 +30,7 @@ class PulseConfig(PretrainedConfig):  # type: ignore[no-untyped-call]
         sizes = {
             "variable": len(vocabulary.variables),
             "summary": tokenizer.summaries,
+            "statistic": tokenizer.statistics,
             "unit": len(vocabulary.units),
             "order_name": len(vocabulary.order_names),
             "order_description": len(vocabulary.order_descriptions),

@@ -79,6 +79,17 @@ class Packing:
             self.global_rows_G = torch.tensor(rows).to(device, non_blocking=True)
 
 
+class RMSNorm(nn.Module):
+    """Scales each token to a root mean square of 1."""
+
+    def forward(self, hidden_TD: Tensor) -> Tensor:
+        tokens, width = hidden_TD.shape
+        if not hidden_TD.is_cpu:
+            return F.rms_norm(hidden_TD, [width], eps=1e-12)
+        # On a CPU, torch fuses this and not `rms_norm`, which is ten times slower.
+        return torch._weight_norm(hidden_TD, hidden_TD.new_full((tokens, 1), width**0.5))
+
+
 class GlobalAttention(nn.Module):
     """The global tokens attend to their whole stay, through projections of their own.
 
@@ -216,6 +227,4 @@ def _groups(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 
 def _norm(shape: EncoderShape) -> nn.Module:
-    if shape.pre_norm:
-        return nn.RMSNorm(shape.width, eps=1e-6, elementwise_affine=False)
-    return nn.LayerNorm(shape.width, eps=1e-12)
+    return RMSNorm() if shape.pre_norm else nn.LayerNorm(shape.width, eps=1e-12)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Final
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +22,9 @@ from pulse_interop.model.tokens import tensors
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
+
+# About as few as a block token stands for in hourly charting.
+EVENTS_IN_A_BLOCK: Final = 8
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def run(network: PulseModel, tokenizer: Tokenizer, stays: EncodedStays, hours: F
     )
     if network.training:
         network.train(False)
-    for rows in stays.batches(event_budget(device)):
+    for rows in stays.batches(event_budget(tokenizer, device)):
         batch = stays[rows]
         known = tokenizer.known(batch.gathered(), hours[rows])
         tokens = tokenizer.tokens(known, batch, hours[rows])
@@ -103,9 +107,10 @@ def run(network: PulseModel, tokenizer: Tokenizer, stays: EncodedStays, hours: F
     return outputs
 
 
-def event_budget(device: torch.device) -> int:
+def event_budget(tokenizer: Tokenizer, device: torch.device) -> int:
     """How many events go through the network at once: enough to fill a GPU, or a CPU's cache."""
-    return 65_536 if device.type == "cuda" else 8_192
+    tokens = 65_536 if device.type == "cuda" else 8_192
+    return tokens if tokenizer.settings.form == "events" else tokens * EVENTS_IN_A_BLOCK
 
 
 def stay_rows(stay_table: pa.Table, stay_ids: Sequence[str] | pa.Array) -> Integers:

@@ -5,7 +5,7 @@ It is given events that were already cut, so an unfinished hour holds only what 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Final, Self
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -14,10 +14,6 @@ import pyarrow as pa
 from pulse_interop.model.stays import Floats, Integers
 from pulse_interop.model.vocabulary import Vocabulary
 from pulse_interop.schemas.cut import changes
-
-STATISTICS: Final = ("mean", "minimum", "maximum", "first", "last", "recent", "count")
-SCORE_LIMIT: Final = 2.9
-RECENT_HOURS: Final = 8
 
 
 @dataclass(frozen=True)
@@ -41,15 +37,15 @@ class Readings:
             events["value"].to_numpy()[order],
         )
 
-    def __getitem__(self, chosen: Integers | npt.NDArray[np.bool_]) -> Self:
+    def __getitem__(self, chosen: Integers | npt.NDArray[np.bool_] | slice) -> Self:
         return type(self)(*(column[chosen] for column in vars(self).values()))
 
     def runs(self, *keys: Integers) -> tuple[Integers, Integers]:
-        """Return the first row and the length of each run of one variable, stay and `keys`."""
-        return _runs(self.variable, self.stay, *keys)
+        """Return the runs of one variable, stay and `keys`."""
+        return runs(self.variable, self.stay, *keys)
 
     def by_variable(self) -> Iterator[tuple[int, slice]]:
-        for first, length in zip(*_runs(self.variable), strict=True):
+        for first, length in zip(*runs(self.variable), strict=True):
             yield int(self.variable[first]), slice(first, first + length)
 
     def medians(self, firsts: Integers, lengths: Integers) -> Floats:
@@ -87,37 +83,8 @@ class Readings:
             scores[rows] = vocabulary.variables[variable].scores(self.value[rows])
         return replace(self, value=scores)
 
-    def statistics(self, firsts: Integers, lengths: Integers) -> npt.NDArray[np.float32]:
-        """Return the STATISTICS of each run of scores, all on the scores' scale."""
-        table = np.full((len(STATISTICS), len(firsts)), np.nan, dtype=np.float32)
-        table[-1] = SCORE_LIMIT * (2 * np.log(lengths) / np.log(48) - 1)
 
-        valued = ~np.isnan(self.value)
-        run = np.repeat(np.arange(len(firsts)), lengths)[valued]
-        scores, hours = self.value[valued], self.hour[valued]
-        starts, counts = _runs(run)
-        lasts = starts + counts - 1
-        recency = np.exp((hours - np.repeat(hours[lasts], counts)) / RECENT_HOURS)
-        table[:-1, run[starts]] = (
-            np.add.reduceat(scores, starts) / counts,
-            np.minimum.reduceat(scores, starts),
-            np.maximum.reduceat(scores, starts),
-            scores[starts],
-            scores[lasts],
-            np.add.reduceat(scores * recency, starts) / np.add.reduceat(recency, starts),
-        )
-        return table.T
-
-    def summaries(self, stays: int, variables: int) -> npt.NDArray[np.float32]:
-        """Return each stay's STATISTICS of the first `variables`; NaN where one is absent."""
-        firsts, lengths = self.runs()
-        statistics = self.statistics(firsts, lengths)
-        chosen = self.variable[firsts] < variables
-        table = np.full((stays, variables, len(STATISTICS)), np.nan, dtype=np.float32)
-        table[self.stay[firsts[chosen]], self.variable[firsts[chosen]]] = statistics[chosen]
-        return table
-
-
-def _runs(*keys: npt.NDArray[Any]) -> tuple[Integers, Integers]:
+def runs(*keys: npt.NDArray[Any]) -> tuple[Integers, Integers]:
+    """Return the first row and the length of each run of equal keys."""
     firsts = np.flatnonzero(changes(*keys))
     return firsts, np.diff(firsts, append=len(keys[0]))

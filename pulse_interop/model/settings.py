@@ -22,9 +22,11 @@ Attribute = Literal["value", "unit", "time", "position", "order_name", "order_de
 @dataclass(frozen=True)
 class TokenSettings:
     # "events": a token for each event, as in the paper.
-    # "blocks": a token for each variable and block of hours, and a summary token for each variable.
+    # "blocks": a token holds one variable's statistics. The first `summaries` variables always
+    # have one for the whole stay. With `block_hours`, each has one for every block of hours in
+    # which it was recorded; with 0, the stay is one block, which only the others need.
     form: Literal["blocks", "events"] = "blocks"
-    block_hours: Count = 12
+    block_hours: Annotated[int, Between(0)] = 0
     summaries: Count = 80
     variables: Literal["all", "limited"] = "all"
     # A name that fewer patients have stays out of the vocabulary, and so out of the saved model.

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from pulse_interop.model.readings import Readings
 from pulse_interop.model.settings import TokenSettings
+from pulse_interop.model.statistics import OF_TIMES, STATISTICS, statistics, summaries
 from pulse_interop.model.stays import ENCODED, EncodedStays, Floats, Integers, ranks
 from pulse_interop.model.tokens import Arrays, Tokens
 from pulse_interop.model.vocabulary import Vocabulary, is_wanted, places
@@ -23,6 +24,8 @@ from pulse_interop.tables.output import replacing
 
 # [CLS], age and sex.
 GLOBAL_TOKENS: Final = 3
+# A model folder of format version 1 does not say how many statistics it reads.
+FORMAT_1_STATISTICS: Final = 7
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,16 @@ class Tokenizer:
     # How many of the vocabulary's first variables have a summary token.
     summaries: int = 0
     withheld: tuple[str, ...] = ()
+    # How many of the first STATISTICS the network reads.
+    statistics: int = len(STATISTICS)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         settings = fields["settings"] | {"without": tuple(fields["settings"]["without"])}
         vocabulary = Vocabulary.from_json(fields["vocabulary"])
         withheld = tuple(fields["withheld"])
-        return cls(TokenSettings(**settings), vocabulary, fields["summaries"], withheld)
+        read = fields.get("statistics", FORMAT_1_STATISTICS)
+        return cls(TokenSettings(**settings), vocabulary, fields["summaries"], withheld, read)
 
     @cached_property
     def variables(self) -> list[str]:
@@ -89,23 +95,28 @@ class Tokenizer:
     def block_tokens(self, scores: Readings, stays: EncodedStays, hours: Floats) -> Tokens:
         if "value" in self.settings.without:
             scores = replace(scores, value=np.full_like(scores.value, np.nan))
-        firsts, lengths = scores.runs(self.blocks(scores.hour))
-        stay, hour = scores.stay[firsts], scores.hour[firsts + lengths - 1]
+        blocks, firsts, lengths = self._blocks(scores)
+        stay, hour = blocks.stay[firsts], blocks.hour[firsts + lengths - 1]
         order = np.argsort((stay << 20) + hour, kind="stable")
         order = order[self._within_limit(stay[order])]
         arrays: Arrays = {
             "stay": stay[order],
-            "variable": scores.variable[firsts[order]],
-            "block": self.blocks(hour[order]),
+            "variable": blocks.variable[firsts[order]],
             "offset": np.minimum(hour[order], hours[stay[order]]) / 24,
-            "statistics": scores.statistics(firsts, lengths)[order],
-            "summaries": scores.summaries(len(stays), self.summaries),
+            "statistics": statistics(blocks, firsts, lengths, hours)[order],
+            "summaries": summaries(scores, hours, self.summaries),
             "hours": hours,
         }
+        if "time" in self.settings.without:
+            arrays["statistics"][:, OF_TIMES] = arrays["summaries"][:, :, OF_TIMES] = np.nan
         return self._packed(arrays, stays)
 
-    def blocks(self, hours: Integers) -> Integers:
-        return -(-hours // self.settings.block_hours)
+    def _blocks(self, readings: Readings) -> tuple[Readings, Integers, Integers]:
+        """Return the readings that go into block tokens, and each token's run of them."""
+        if self.settings.block_hours:
+            return readings, *readings.runs(-(-readings.hour // self.settings.block_hours))
+        others = readings[np.searchsorted(readings.variable, self.summaries) :]
+        return others, *others.runs()
 
     def event_tokens(self, known: pa.Table, stays: EncodedStays) -> Tokens:
         """Build section 4.2's sequence of seven attributes."""
@@ -133,8 +144,8 @@ class Tokenizer:
             return np.ones(stays, dtype=bool)
         stay = known["stay_id"].to_numpy()
         if self.settings.form == "blocks":
-            readings = Readings.of(known)
-            stay = readings.stay[readings.runs(self.blocks(readings.hour))[0]]
+            blocks, firsts, _ = self._blocks(Readings.of(known))
+            stay = blocks.stay[firsts]
         return np.bincount(stay, minlength=stays) <= self.settings.max_events
 
     def _packed(self, arrays: Arrays, stays: EncodedStays) -> Tokens:

@@ -4,11 +4,13 @@ A run therefore draws the same ones when it is resumed, or spread over more proc
 """
 
 import hashlib
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import torch
 
 from pulse_interop.model.stays import Floats
 
@@ -33,6 +35,14 @@ class Chance:
             state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
             state ^= state >> 31
         return (state >> 11) / 2.0**53
+
+    def normal(self, purpose: str, shape: tuple[int, ...], *keys: npt.NDArray[Any]) -> Floats:
+        """Return standard normal numbers: an array of `shape` for each row of `keys`."""
+        size = math.prod(shape)
+        cells = np.tile(np.arange(size), len(keys[0]))
+        drawn = self.uniform(purpose, *(np.repeat(key, size) for key in keys), cells)
+        numbers: Floats = torch.special.ndtri(torch.from_numpy(drawn.clip(min=1e-12))).numpy()
+        return numbers.reshape(len(keys[0]), *shape)
 
     def hours(self, stay_rows: npt.NDArray[Any], earliest: float, latest: float) -> Floats:
         """Draw the hour at which each stay is cut, in whole steps from `earliest`."""

@@ -156,8 +156,10 @@ def _tokenizer(
             f"No variable was recorded for {tokens.min_patients} patients among the {count} "
             "training stays, which are too few to train a new model on."
         )
+    if start:
+        return replace(start.tokenizer, settings=tokens, vocabulary=vocabulary, withheld=())
     summaries = min(len(vocabulary.variables), tokens.summaries) if tokens.form == "blocks" else 0
-    return Tokenizer(tokens, vocabulary, start.tokenizer.summaries if start else summaries)
+    return Tokenizer(tokens, vocabulary, summaries)
 
 
 def _sampled_values(tokenizer: Tokenizer, stays: EncodedStays, hours: float) -> dict[int, Floats]:

@@ -94,7 +94,7 @@ def _chosen_stays(corpus: Corpus, hours: float, settings: Settings) -> Corpus:
         if settings.tokens.long_stays != "fit":
             return stays
         fits = np.zeros(len(stays), dtype=bool)
-        for span in stays.batches(event_budget(torch.device("cpu"))):
+        for span in stays.batches(event_budget(tokenizer, torch.device("cpu"))):
             batch = stays[span]
             known = tokenizer.known(batch.gathered(), np.full(len(batch), hours))
             fits[span] = tokenizer.fits(known, len(batch))

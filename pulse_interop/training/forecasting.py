@@ -1,30 +1,30 @@
 """The default pretraining: cut a stay at a random hour, fill in hidden values, forecast the rest.
 
-Shapes: B stays, T tokens, K hidden blocks, Q quantile classes, S summarised variables, D width.
+Shapes: B stays, T tokens, K hidden tokens, Q quantile classes, S summarised variables, D width.
 """
 
-from dataclasses import replace
-from typing import Final
+from typing import Final, Self
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pulse_interop.model.network import PulseModel
-from pulse_interop.model.stays import EncodedStays, Floats, Integers
-from pulse_interop.model.tokenizer import Tokenizer
-from pulse_interop.model.tokens import tensors
+from pulse_interop.model.statistics import OF_VALUES, STATISTICS, Statistics, summaries
+from pulse_interop.model.stays import EncodedStays, Floats
+from pulse_interop.model.tokenizer import GLOBAL_TOKENS, Tokenizer
+from pulse_interop.model.tokens import Arrays, tensors
 from pulse_interop.training.chance import Chance
 from pulse_interop.training.objective import Batch, Objective
 from pulse_interop.training.settings import PretrainSettings
 
 FORECAST_HOURS: Final = 24
-# Values are hidden half a day at a time, since a neighbouring hour would give one away.
-HIDDEN_HOURS: Final = 12
 CLASSES: Final = 8
+ANSWER: Final = STATISTICS.index("recent")
+# The mean, minimum and maximum.
+FORECAST: Final = slice(3)
 
 
 class Forecasting(Objective):
@@ -41,48 +41,53 @@ class Forecasting(Objective):
         self.forecast_head = nn.Linear(width, 4 * tokenizer.summaries)
         self.weights = {"hidden_loss": 1.0, "presence_loss": 1.0, "forecast_loss": 1.0}
 
+    def train(self, mode: bool = True) -> Self:
+        """Leave dropout off: the cut and the hidden values are noise enough."""
+        return super().train(False)
+
     def prepare(self, stays: EncodedStays, chance: Chance, device: torch.device) -> Batch:
         tokenizer, plan = self.tokenizer, self.plan
         hours = chance.hours(stays.rows, plan.earliest_hour, plan.latest_hour)
         hours = np.minimum(hours, stays.observed_hours)
         events = stays.gathered()
         known = tokenizer.known(events, hours)
-        scores = tokenizer.readings(known).scored(tokenizer.vocabulary)
-        tokens = tokenizer.block_tokens(scores, stays, hours)
-        arrays = tokens.arrays
-
-        def is_hidden(stay: Integers, variable: Integers, block: Integers) -> npt.NDArray[np.bool_]:
-            span = (block - 1) // max(HIDDEN_HOURS // tokenizer.settings.block_hours, 1)
-            return chance.uniform("hidden", stays.rows[stay], variable, span) < plan.hidden_share
-
-        unseen = is_hidden(scores.stay, scores.variable, tokenizer.blocks(scores.hour))
-        visible = replace(scores, value=np.where(unseen, np.nan, scores.value))
-        arrays["summaries"] = visible.summaries(len(stays), tokenizer.summaries)
-        hidden = is_hidden(arrays["stay"], arrays["variable"], arrays["block"])
-        hidden &= ~np.isnan(arrays["statistics"][:, 0])
-        arrays["hidden_answers"] = arrays["statistics"][hidden, 0]
-        arrays["hidden_rows"] = arrays["event_rows"][hidden]
-        arrays["statistics"][hidden, :-1] = np.nan
-
-        # Vital signs would otherwise outweigh the labs.
-        series = (arrays["stay"][hidden] << 16) + arrays["variable"][hidden]
-        _, which, repeats = np.unique(series, return_inverse=True, return_counts=True)
-        arrays["hidden_weights"] = repeats[which] ** -0.5
+        tokens = tokenizer.tokens(known, stays, hours)
+        arrays = tokens.arrays | self._hidden(tokens.arrays, stays, chance)
         arrays["future"] = self._future(events, hours)
         arrays["has_future"] = stays.observed_hours >= hours + 1
         counts = {
-            "hidden_loss": float(arrays["hidden_weights"].sum()),
+            "hidden_loss": float(len(arrays["hidden_rows"])),
             "presence_loss": float(arrays["has_future"].sum() * tokenizer.summaries),
-            "forecast_loss": float(np.isfinite(arrays["future"][:, :, :3]).sum()),
+            "forecast_loss": float(np.isfinite(arrays["future"][:, :, FORECAST]).sum()),
         }
         return Batch(tokens.lengths, tensors(arrays, device), counts, known.num_rows)
 
-    def _future(self, events: pa.Table, hours: Floats) -> npt.NDArray[np.float32]:
+    def _hidden(self, arrays: Arrays, stays: EncodedStays, chance: Chance) -> Arrays:
+        """Hide the values of whole variables, since a neighbouring hour would give one away."""
+        shape = arrays["summaries"].shape
+        stay, variable = np.indices(shape[:2]).reshape(2, -1)
+        stay, variable = np.append(stay, arrays["stay"]), np.append(variable, arrays["variable"])
+        summary_rows = arrays["leading_rows"].reshape(len(stays), -1)[:, GLOBAL_TOKENS:]
+        rows = np.append(summary_rows, arrays["event_rows"])
+        given = np.vstack([arrays["summaries"].reshape(-1, shape[2]), arrays["statistics"]])
+
+        hidden = chance.uniform("hidden", stays.rows[stay], variable) < self.plan.hidden_share
+        hidden &= ~np.isnan(given[:, ANSWER])
+        answers = given[hidden, ANSWER]
+        given[np.ix_(hidden, OF_VALUES)] = np.nan
+        return {
+            "summaries": given[: summary_rows.size].reshape(shape),
+            "statistics": given[summary_rows.size :],
+            "hidden_rows": rows[hidden],
+            "hidden_answers": answers,
+        }
+
+    def _future(self, events: pa.Table, hours: Floats) -> Statistics:
         later = events["offset"].to_numpy() > hours[events["stay_id"].to_numpy()] / 24
         known = self.tokenizer.known(events.filter(later), hours + FORECAST_HOURS)
         readings = self.tokenizer.readings(known, since=hours)
         scores = readings.scored(self.tokenizer.vocabulary)
-        return scores.summaries(len(hours), self.tokenizer.summaries)
+        return summaries(scores, hours + FORECAST_HOURS, self.tokenizer.summaries)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         given = batch.tensors
@@ -90,17 +95,17 @@ class Forecasting(Objective):
         logits_KQ = self.hidden_head(hidden_TD.index_select(0, given["hidden_rows"])).float()
         place_K = torch.special.ndtr(given["hidden_answers"]) * CLASSES - 0.5
         distance_KQ = place_K[:, None] - torch.arange(CLASSES, device=place_K.device)
-        hidden_K = F.cross_entropy(logits_KQ, (-distance_KQ.square()).softmax(1), reduction="none")
+        classes_KQ = (-distance_KQ.square()).softmax(1)
 
         stay_BD = self.network.pooling(hidden_TD, given)
         forecast_BS4 = self.forecast_head(stay_BD).float().unflatten(1, (-1, 4))
-        present_BS, values_BS3 = ~given["future"][:, :, -1].isnan(), given["future"][:, :, :3]
+        present_BS, values_BS3 = ~given["future"][:, :, -1].isnan(), given["future"][:, :, FORECAST]
         presence_BS = F.binary_cross_entropy_with_logits(
             forecast_BS4[:, :, 0], present_BS.float(), reduction="none"
         )
         error_BS3 = (forecast_BS4[:, :, 1:] - values_BS3.nan_to_num()) * ~values_BS3.isnan()
         return {
-            "hidden_loss": (hidden_K * given["hidden_weights"]).sum(),
+            "hidden_loss": F.cross_entropy(logits_KQ, classes_KQ, reduction="sum"),
             "presence_loss": (presence_BS * given["has_future"][:, None]).sum(),
             "forecast_loss": error_BS3.square().sum(),
         }

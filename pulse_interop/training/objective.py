@@ -42,14 +42,14 @@ class Objective(nn.Module):
         raise NotImplementedError
 
     def batches(self, stays: EncodedStays, chance: Chance, device: torch.device) -> list[Batch]:
-        spans = stays.batches(event_budget(device))
+        spans = stays.batches(event_budget(self.tokenizer, device))
         return [self.prepare(stays[span], chance, device) for span in spans]
 
     @torch.no_grad()
     def validate(self, stays: EncodedStays, seed: int, processes: Processes) -> Measures:
         device, share = processes.device, stays[processes.share()]
         sums, counts = dict.fromkeys(self.weights, 0.0), dict.fromkeys(self.weights, 0.0)
-        for span in share.batches(event_budget(device)):
+        for span in share.batches(event_budget(self.tokenizer, device)):
             batch = self.prepare(share[span], Chance(seed), device)
             with mixed_precision(device):
                 terms = self(batch)

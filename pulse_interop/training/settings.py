@@ -52,14 +52,14 @@ class Schedule:
 
 @dataclass(frozen=True)
 class PretrainSettings(Schedule):
-    epochs: Count = 24
+    epochs: Count = 96
     learning_rate: Amount = 2e-3
     head_learning_rate: Amount = 2e-3
     batch_stays: Count = 64
     # Block tokens: cut each stay between these hours, hide some values, and forecast the rest.
     earliest_hour: Amount = 12
     latest_hour: Amount = 48
-    hidden_share: Share = 0.25
+    hidden_share: Share = 0.15
     # Event tokens: the paper's masking ratios.
     mask_input: Share = 0.3
     mask_chart: Share = 0.3
@@ -69,16 +69,18 @@ class PretrainSettings(Schedule):
 
 @dataclass(frozen=True)
 class FinetuneSettings(Schedule):
-    epochs: Count = 7
-    learning_rate: Amount = 1.5e-4
+    epochs: Count = 10
+    learning_rate: Amount = 3e-4
     head_learning_rate: Amount = 1e-3
     averaging: Share = 0.99
     label_fraction: Share = 1.0
     # Above 0, train for every hour from this one to the labels'. The labels must hold at them all.
     earliest_hour: Amount = 0
     reading_dropout: Share = 0.12
-    variable_dropout: Share = 0.0
-    auxiliary_weight: Amount = 0.3
+    variable_dropout: Share = 0.1
+    # The deviation of the noise that is added to each summary's statistics, which are scores.
+    noise: Amount = 0.5
+    auxiliary_weight: Amount = 1.0
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,10 @@ class Supervision(Objective):
         dropped = chance.uniform("reading", *series, scores.hour) < self.plan.reading_dropout
         dropped &= np.repeat(lengths > FREQUENT, lengths)
         dropped |= chance.uniform("variable", *series) < self.plan.variable_dropout
-        return tokenizer.block_tokens(scores[~dropped], stays, hours)
+        tokens = tokenizer.block_tokens(scores[~dropped], stays, hours)
+        summaries = tokens.arrays["summaries"]
+        summaries += self.plan.noise * chance.normal("noise", summaries.shape[1:], stays.rows)
+        return tokens
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         logits_BC, stay_BD = self.network(batch.tensors, batch.lengths)

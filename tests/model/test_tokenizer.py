@@ -3,8 +3,8 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from pulse_interop.model.readings import STATISTICS
 from pulse_interop.model.settings import TokenSettings
+from pulse_interop.model.statistics import PERIODS, STATISTICS
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.vocabulary import KnownVariable, Vocabulary
 from tests.tasks.worked import dataset, event, stay
@@ -69,14 +69,40 @@ def test_steady_vitals_give_the_same_tokens_every_five_minutes_as_every_hour():
 
 def test_a_summary_holds_the_statistics_of_normal_scores():
     low, high = NormalDist().inv_cdf(0.1), NormalDist().inv_cdf(0.8)
-    summary = tokens(event("hr", 2, 800), event("hr", 10, 100))["summaries"][0]
-    recent = (low + high / np.e) / (1 + 1 / np.e)
-    assert dict(zip(STATISTICS[:-1], summary[0], strict=False)) == pytest.approx(
-        {"mean": (low + high) / 2, "minimum": low, "maximum": high}
-        | {"first": high, "last": low, "recent": recent},
-        abs=1e-6,
+    summary = tokens(event("hr", 6, 800), event("hr", 14, 100), hours=20)["summaries"][0]
+    assert dict(zip(STATISTICS, summary[0], strict=True)) == pytest.approx(
+        {"mean": (low + high) / 2, "minimum": low, "maximum": high, "first": high, "last": low}
+        | {"recent": (low + high / np.e) / (1 + 1 / np.e), "change": low - high}
+        | {"deviation": 2 * (high - low) - 2.9, "last_period": low, "second_last_period": high}
+        | {"third_last_period": np.nan, "earlier_periods": np.nan}
+        # 7 is the middle of the logarithmic scale from 1 to 49.
+        | {"hours_since_last": 0, "hour_of_first": 0}
+        | {"count": -1.861497, "count_in_last_period": -1.332619},
+        abs=1e-5,
+        nan_ok=True,
     )
     assert np.isnan(summary[1]).all()
+
+
+def test_the_periods_count_back_from_the_hour_of_prediction():
+    score = NormalDist().inv_cdf(0.8)
+    for hours, period in ((13, "last_period"), (14, "second_last_period"), (90, "earlier_periods")):
+        summary = tokens(event("hr", 2, 800), hours=hours)["summaries"][0, 0]
+        found = {name: summary[STATISTICS.index(name)] for name in PERIODS}
+        expected = dict.fromkeys(PERIODS, np.nan) | {period: score}
+        assert found == pytest.approx(expected, nan_ok=True)
+
+
+def test_without_time_a_summary_does_not_tell_when():
+    early, late = (tokens(event("hr", hour, 80), without=("time",)) for hour in (1, 23))
+    np.testing.assert_equal(early, late)
+
+
+@pytest.mark.parametrize(("block_hours", "variables"), [(0, [3, 2]), (12, [0, 2, 3, 0, 2])])
+def test_a_variable_with_a_summary_has_more_tokens_only_with_block_hours(block_hours, variables):
+    events = [event(name, hour, 80) for name in ("hr", "norepi_rate") for hour in (1, 20)]
+    found = tokens(*events, event("mech_vent", 5), block_hours=block_hours)
+    assert found["variable"].tolist() == variables
 
 
 def test_tied_training_values_score_at_their_middle_rank():
@@ -124,7 +150,9 @@ def test_a_long_stay_keeps_its_first_or_last_events(rule, values):
 def test_only_a_stay_within_the_limit_fits(form, limit):
     events = [event("hr", hour, 80) for hour in range(3, 25, 3)]
     for allowed, fits in ((limit, True), (limit - 1, False)):
-        tokenizer, cut, _, _ = known(*events, form=form, max_events=allowed, long_stays="fit")
+        tokenizer, cut, _, _ = known(
+            *events, form=form, block_hours=12, max_events=allowed, long_stays="fit"
+        )
         assert tokenizer.fits(cut, 1).tolist() == [fits]
 
 

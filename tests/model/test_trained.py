@@ -83,7 +83,7 @@ def test_a_truncated_or_absent_file_is_reported(copy, name):
 
 def test_a_later_format_asks_for_an_upgrade(copy):
     config = json.loads((copy / "config.json").read_text())
-    (copy / "config.json").write_text(json.dumps(config | {"format_version": 2}))
+    (copy / "config.json").write_text(json.dumps(config | {"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade"):
         load_trained(copy)
 

@@ -87,7 +87,7 @@ def test_two_processes_match_one(tmp_path):
 
 def test_accumulating_gradients_changes_nothing(monkeypatch):
     whole = exact_runs()
-    monkeypatch.setattr(objective, "event_budget", lambda _: 130)
+    monkeypatch.setattr(objective, "event_budget", lambda *_: 130)
     torch.testing.assert_close(exact_runs(), whole, atol=1e-4, rtol=0)
 
 

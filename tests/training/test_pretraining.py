@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from pulse_interop.model.inference import predict
+from pulse_interop.model.statistics import OF_VALUES, STATISTICS
 from pulse_interop.training.chance import Chance
 from pulse_interop.training.corpus import stays_in
 from pulse_interop.training.forecasting import Forecasting
@@ -53,11 +54,32 @@ def test_each_event_type_is_masked_at_its_own_ratio(paper):
     assert not (events & values).any()
 
 
-def test_a_hidden_value_is_hidden_from_the_summaries_too(default):
-    given = batch_of(Forecasting, default, WARD, replace(small().pretrain, hidden_share=1))
-    assert len(given["hidden_answers"]) > 500
-    assert given["statistics"][:, :-1].isnan().all()
-    assert given["summaries"][:, :, :-1].isnan().all()
+@pytest.mark.parametrize("block_hours", [0, 12])
+def test_a_hidden_variable_shows_its_values_in_none_of_its_tokens(block_hours):
+    settings = small(tokens__block_hours=block_hours, tokens__summaries=3)
+    model = pretrain([part(WARD)], settings)
+    whole, given = (
+        batch_of(Forecasting, model, WARD, replace(settings.pretrain, hidden_share=share))
+        for share in (0, 0.5)
+    )
+
+    def by_row(batch):
+        summary_rows = batch["leading_rows"].view(100, -1)[:, 3:].flatten()
+        table = torch.full((len(batch["order"]), len(STATISTICS)), torch.nan)
+        table[summary_rows] = batch["summaries"].flatten(0, 1)
+        table[batch["event_rows"]] = batch["statistics"]
+        series = torch.full((len(table),), -1)
+        series[summary_rows] = (torch.arange(100)[:, None] * 10 + torch.arange(3)).flatten()
+        series[batch["event_rows"]] = batch["stay"] * 10 + batch["variable"]
+        return table, series
+
+    (before, series), (after, _), rows = by_row(whole), by_row(given), given["hidden_rows"]
+    assert len(rows) / before[:, 0].isfinite().sum() == pytest.approx(0.5, abs=0.1)
+    assert given["hidden_answers"].equal(before[rows, STATISTICS.index("recent")])
+    hidden = torch.isin(series, series[rows])
+    assert after[hidden][:, OF_VALUES].isnan().all()
+    np.testing.assert_array_equal(after[~hidden], before[~hidden])
+    np.testing.assert_array_equal(after[:, ~OF_VALUES], before[:, ~OF_VALUES])
 
 
 def test_what_is_forecast_is_not_in_the_input(default):

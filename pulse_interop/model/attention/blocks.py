@@ -1,12 +1,15 @@
 """Attention as small matrix products, one block of one stay's queries at a time.
 
+Neighbouring stays of one length go together, as further heads.
 On a CPU in bf16 this trains about twice as fast as `scaled_dot_product_attention`. The backward
 pass computes each block's weights again, so memory grows with the tokens and not their square.
 Shapes: T tokens, H heads, E a head's width, Q queries, K keys.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -17,9 +20,11 @@ from pulse_interop.model.attention.pattern import Pattern
 
 # oneDNN compiles a kernel for each new shape, which takes longer than running it.
 LENGTH_STEP = 32
+SHORT_STEP = 16
 # A band wastes less with few queries at a time; full attention only has to stay in the cache.
 BAND_QUERIES = 128
 FULL_QUERIES = 256
+SPAN_TOKENS = 1024
 
 
 class BlockAttention:
@@ -40,32 +45,32 @@ class _Recomputed(torch.autograd.Function):
         ctx.save_for_backward(query, key, value)
         ctx.pattern = pattern
         output = query.new_empty(query.shape)
-        for queries, keys in _stays(pattern):
-            q, k, v = map(_heads_first, (query[queries], key[keys], value[keys]))
+        for queries, keys in _spans(pattern):
+            q, k, v = queries.take(query), keys.take(key), keys.take(value)
             attended = torch.empty_like(q)
-            for block in _blocks(q, k, keys.stop - keys.start, pattern):
+            for block in _blocks(q, k, keys.length, pattern):
                 attended[:, block.rows] = block.weights_HQK @ block.take(v)
-            _put(output[queries], attended)
+            queries.put(output, attended)
         return output
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         query, key, value = ctx.saved_tensors
         query_grad, key_grad, value_grad = (x.new_empty(x.shape) for x in (query, key, value))
-        for queries, keys in _stays(ctx.pattern):
-            q, k, v = map(_heads_first, (query[queries], key[keys], value[keys]))
-            d_output = _heads_first(output_grads[0][queries])
+        for queries, keys in _spans(ctx.pattern):
+            q, k, v = queries.take(query), keys.take(key), keys.take(value)
+            d_output = queries.take(output_grads[0])
             dq, dk, dv = torch.empty_like(q), torch.zeros_like(k), torch.zeros_like(v)
-            for block in _blocks(q, k, keys.stop - keys.start, ctx.pattern):
+            for block in _blocks(q, k, keys.length, ctx.pattern):
                 weights, d_attended = block.weights_HQK, d_output[:, block.rows].contiguous()
                 d_weights = d_attended @ block.take(v).mT
                 d_scores = torch._softmax_backward_data(d_weights, weights, -1, weights.dtype)
                 dq[:, block.rows] = d_scores @ block.key_HKE
                 block.add(dk, d_scores.mT @ block.query_HQE)
                 block.add(dv, weights.mT @ d_attended)
-            _put(query_grad[queries], dq.mul_(ctx.pattern.scale))
-            _put(key_grad[keys], dk)
-            _put(value_grad[keys], dv)
+            queries.put(query_grad, dq.mul_(ctx.pattern.scale))
+            keys.put(key_grad, dk)
+            keys.put(value_grad, dv)
         return query_grad, key_grad, value_grad, None
 
 
@@ -121,17 +126,35 @@ def _band(shift: int, reach: int, leading: int, dtype: torch.dtype, device: torc
     return torch.where(seen, 0.0, -torch.inf).to(dtype)
 
 
-def _stays(pattern: Pattern) -> Iterator[tuple[slice, slice]]:
-    queries = keys = slice(0, 0)
-    for query_count, key_count in zip(pattern.query_lengths, pattern.key_lengths, strict=True):
-        queries = slice(queries.stop, queries.stop + query_count)
-        keys = slice(keys.stop, keys.stop + key_count)
-        yield queries, keys
+@dataclass(frozen=True)
+class _Span:
+    """Some stays of one length, from the token `start` on."""
+
+    start: int
+    stays: int
+    length: int
+
+    def take(self, packed_THE: Tensor) -> Tensor:
+        """Copy them out, padded, with the heads of all of them first."""
+        step = SHORT_STEP if self.length < 2 * LENGTH_STEP else LENGTH_STEP
+        padded = F.pad(self._view(packed_THE), (0, 0, 0, -self.length % step))
+        return padded.contiguous().flatten(0, 1)
+
+    def put(self, packed_THE: Tensor, padded_HTE: Tensor) -> None:
+        own = self._view(packed_THE)
+        own.copy_(padded_HTE[:, : self.length].view(own.shape))
+
+    def _view(self, packed_THE: Tensor) -> Tensor:
+        own_THE = packed_THE.narrow(0, self.start, self.stays * self.length)
+        return own_THE.view(self.stays, self.length, *own_THE.shape[1:]).transpose(1, 2)
 
 
-def _heads_first(stay_THE: Tensor) -> Tensor:
-    return F.pad(stay_THE.transpose(0, 1), (0, 0, 0, -len(stay_THE) % LENGTH_STEP)).contiguous()
-
-
-def _put(stay_THE: Tensor, padded_HTE: Tensor) -> None:
-    stay_THE.copy_(padded_HTE[:, : len(stay_THE)].transpose(0, 1))
+def _spans(pattern: Pattern) -> Iterator[tuple[_Span, _Span]]:
+    query_start = key_start = 0
+    lengths = zip(pattern.query_lengths, pattern.key_lengths, strict=True)
+    for (queries, keys), alike in groupby(lengths):
+        count, most = len(list(alike)), max(SPAN_TOKENS // keys, 1)
+        for first in range(0, count, most):
+            stays = min(count - first, most)
+            yield _Span(query_start, stays, queries), _Span(key_start, stays, keys)
+            query_start, key_start = query_start + stays * queries, key_start + stays * keys
