@@ -20,8 +20,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import pulse_interop as pi
+from pulse_interop.cli.options import settings_from
 from pulse_interop.cli.printing import print_table
-from pulse_interop.cli.train import settings_from
 from pulse_interop.model.inference import predict, stay_rows
 from pulse_interop.tasks.splits import split
 from pulse_interop.training.baseline import baseline_risks

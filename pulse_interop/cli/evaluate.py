@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pulse_interop.cli import options
-from pulse_interop.cli.train import SPLITS, Device
 
 if TYPE_CHECKING:
     from pulse_interop.training.evaluation import TaskEvaluation
-
-Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A ready table of labels.")]
-Cohort = Annotated[str | None, typer.Option(metavar="NAME", help="The cohort, as for `labels`.")]
-Splits = Annotated[str | None, typer.Option(metavar="CSV", help=SPLITS)]
-AllStays = Annotated[
-    bool, typer.Option("--all-stays", help="Also score stays that the model may have seen.")
-]
 
 
 def evaluate(
@@ -33,14 +25,14 @@ def evaluate(
         float | None,
         typer.Option(metavar="H", help="By default 24, or the nearest that the model knows."),
     ] = None,
-    labels: Labels = None,
-    cohort: Cohort = None,
-    splits: Splits = None,
-    all_stays: AllStays = False,
+    labels: options.Labels = None,
+    cohort: options.Cohort = None,
+    splits: options.Splits = None,
+    all_stays: options.AllStays = False,
     baseline: Annotated[
         bool, typer.Option("--baseline", help="Compare with LightGBM on the same split.")
     ] = False,
-    device: Device = None,
+    device: options.Device = None,
     mapping: options.Mapping = None,
     pairs: options.Set = None,
     overwrite: options.Overwrite = False,

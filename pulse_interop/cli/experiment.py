@@ -7,8 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from pulse_interop.cli import options
-from pulse_interop.cli.evaluate import AllStays, Cohort, Labels, Splits
-from pulse_interop.cli.train import Config, Device, Epochs, Preset, Setting, settings_from
 
 STUDIES = (
     "cross-validation, transfer, limited-variables, windows, long-stays, ablations, masking, tsne."
@@ -28,17 +26,17 @@ def experiment(
     start: Annotated[
         str | None, typer.Option("--from", metavar="MODEL", help="As for `finetune`.")
     ] = None,
-    preset: Preset = None,
+    preset: options.Preset = None,
     tasks: Annotated[str | None, typer.Option(metavar="A,B", help="As for `finetune`.")] = None,
     hours: Annotated[float | None, typer.Option(metavar="H", help="As for `finetune`.")] = None,
-    labels: Labels = None,
-    cohort: Cohort = None,
-    splits: Splits = None,
-    all_stays: AllStays = False,
-    epochs: Epochs = None,
-    device: Device = None,
-    config: Config = None,
-    setting: Setting = None,
+    labels: options.Labels = None,
+    cohort: options.Cohort = None,
+    splits: options.Splits = None,
+    all_stays: options.AllStays = False,
+    epochs: options.Epochs = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    setting: options.Setting = None,
     mapping: options.Mapping = None,
     pairs: options.Set = None,
     overwrite: options.Overwrite = False,
@@ -64,7 +62,7 @@ def experiment(
         epochs=epochs,
         device=device,
         config=config,
-        settings=settings_from(setting),
+        settings=options.settings_from(setting),
         overwrite=overwrite,
         source=source,
         mapping=mapping,

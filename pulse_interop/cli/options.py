@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,6 +21,18 @@ def adapter_options(pairs: list[str] | None) -> dict[str, str]:
             raise typer.BadParameter(f"{key} is given twice. For several values, write {key}=A,B")
         options[key] = value
     return options
+
+
+def settings_from(pairs: list[str] | None) -> dict[str, Any]:
+    import tomllib
+
+    settings = {}
+    for key, text in adapter_options(pairs).items():
+        try:
+            settings[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = text
+    return settings
 
 
 def _without_flags(context: typer.Context, pairs: list[str] | None) -> list[str] | None:
@@ -57,3 +69,21 @@ Set = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, paper or tiny.")]
+Epochs = Annotated[int | None, typer.Option(metavar="N", help="By default, the preset's.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Seeds training, not the split.")]
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="cpu, cuda, cuda:1. By default a GPU, if any.")
+]
+Config = Annotated[Path | None, typer.Option(metavar="TOML", help="A file of training settings.")]
+Setting = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="One setting, as in network.dropout=0.2; repeatable."),
+]
+SPLITS = "A file of stay_id,part; or site, site=A,B or fold=2/5. By default, by patient."
+Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A ready table of labels.")]
+Cohort = Annotated[str | None, typer.Option(metavar="NAME", help="The cohort, as for `labels`.")]
+Splits = Annotated[str | None, typer.Option(metavar="CSV", help=SPLITS)]
+AllStays = Annotated[
+    bool, typer.Option("--all-stays", help="Also score stays that the model may have seen.")
+]

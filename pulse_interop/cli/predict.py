@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from pulse_interop.cli import options
-from pulse_interop.cli.train import Device
 
 
 def predict(
@@ -26,7 +25,7 @@ def predict(
             "finished one, within the hours that the model was trained for.",
         ),
     ] = None,
-    device: Device = None,
+    device: options.Device = None,
     source: options.Source = None,
     mapping: options.Mapping = None,
     pairs: options.Set = None,

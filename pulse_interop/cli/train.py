@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,18 +12,6 @@ if TYPE_CHECKING:
     from pulse_interop.api.predict import Model
 
 Out = Annotated[Path, typer.Option("--out", metavar="MODEL", help="The model's new folder.")]
-Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, paper or tiny.")]
-Epochs = Annotated[int | None, typer.Option(metavar="N", help="By default, the preset's.")]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Seeds training, not the split.")]
-Device = Annotated[
-    str | None, typer.Option(metavar="NAME", help="cpu, cuda, cuda:1. By default a GPU, if any.")
-]
-Config = Annotated[Path | None, typer.Option(metavar="TOML", help="A file of training settings.")]
-Setting = Annotated[
-    list[str] | None,
-    typer.Option(metavar="KEY=VALUE", help="One setting, as in network.dropout=0.2; repeatable."),
-]
-SPLITS = "A file of stay_id,part; or site, site=A,B or fold=2/5. By default, by patient."
 
 
 def pretrain(
@@ -32,15 +20,16 @@ def pretrain(
     start: Annotated[
         str, typer.Option("--from", metavar="MODEL", help="Continue from this model.")
     ] = "scratch",
-    preset: Preset = None,
+    preset: options.Preset = None,
     splits: Annotated[
-        list[str] | None, typer.Option(metavar="CSV", help=f"{SPLITS} One for each dataset.")
+        list[str] | None,
+        typer.Option(metavar="CSV", help=f"{options.SPLITS} One for each dataset."),
     ] = None,
-    epochs: Epochs = None,
-    seed: Seed = None,
-    device: Device = None,
-    config: Config = None,
-    setting: Setting = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    setting: options.Setting = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Pretrain a model on unlabelled stays. Run it again to resume."""
@@ -56,7 +45,7 @@ def pretrain(
         seed=seed,
         device=device,
         config=config,
-        settings=settings_from(setting),
+        settings=options.settings_from(setting),
         overwrite=overwrite,
     )
     _report(model, out)
@@ -74,7 +63,7 @@ def finetune(
             help="A folder, a Hugging Face id, scratch, or pulse-open: the default preset's start.",
         ),
     ] = None,
-    preset: Preset = None,
+    preset: options.Preset = None,
     tasks: Annotated[
         str | None,
         typer.Option(
@@ -84,18 +73,14 @@ def finetune(
     hours: Annotated[
         float | None, typer.Option(metavar="H", help="The hour of prediction. By default 24.")
     ] = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A ready table of labels to train on.")
-    ] = None,
-    cohort: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The cohort, as for `labels`.")
-    ] = None,
-    splits: Annotated[str | None, typer.Option(metavar="CSV", help=SPLITS)] = None,
-    epochs: Epochs = None,
-    seed: Seed = None,
-    device: Device = None,
-    config: Config = None,
-    setting: Setting = None,
+    labels: options.Labels = None,
+    cohort: options.Cohort = None,
+    splits: options.Splits = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    setting: options.Setting = None,
     mapping: options.Mapping = None,
     pairs: options.Set = None,
     overwrite: options.Overwrite = False,
@@ -117,25 +102,13 @@ def finetune(
         seed=seed,
         device=device,
         config=config,
-        settings=settings_from(setting),
+        settings=options.settings_from(setting),
         overwrite=overwrite,
         source=source,
         mapping=mapping,
         **options.adapter_options(pairs),
     )
     _report(model, out)
-
-
-def settings_from(pairs: list[str] | None) -> dict[str, Any]:
-    import tomllib
-
-    settings = {}
-    for key, text in options.adapter_options(pairs).items():
-        try:
-            settings[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            settings[key] = text
-    return settings
 
 
 def _report(model: "Model", out: Path) -> None:
