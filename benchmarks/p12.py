@@ -42,7 +42,8 @@ def with_fewer_labels(parts: pa.Table, share: float, seed: int) -> pa.Table:
 
 
 def run_split(number: int, options: argparse.Namespace) -> list[dict]:
-    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s split {number}: %(message)s")
+    prefix = f"%(asctime)s split {number}: "
+    logging.basicConfig(level=logging.INFO, format=prefix + "%(message)s", force=True)
     dataset = pi.open_dataset(options.work / "dataset")
     labels = pq.read_table(options.work / "labels.parquet")
     parts = split(dataset.stay_table, options.data / f"p12/splits/raindrop-{number}.csv")
