@@ -49,24 +49,23 @@ class DelimitedFile:
         parse = partial(self._parse_clean, positions=positions, wanted=parsed_as)
         try:
             with closing(side_by_side(parse, blocks)) as parsed:
-                for block, table in parsed:
-                    yield self._typed(self._rows_of(block), table, positions, wanted, spelling)
+                for block, (rows, table) in parsed:
+                    yield self._typed(rows, table, positions, wanted, spelling)
                     self._offset += len(block)
         except UnendedRowError as error:
             raise InputError(f"{self._line(b'')}: {error}.") from None
 
-    def _rows_of(self, block: bytearray) -> bytearray:
-        return requoted(block) if self._header.delimiter == "\t" else block
-
     def _parse_clean(
         self, block: bytearray, positions: dict[str, int], wanted: Columns
-    ) -> pa.Table | None:
+    ) -> tuple[bytearray, pa.Table | None]:
+        """Return the block as it is to be parsed and, unless it needs tidying, its table."""
+        rows = requoted(block) if self._header.delimiter == "\t" else block
         if self._is_clean:
             try:
-                return self._parse(self._rows_of(block), positions, wanted)
+                return rows, self._parse(rows, positions, wanted)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 self._is_clean = False
-        return None
+        return rows, None
 
     def _typed(
         self,

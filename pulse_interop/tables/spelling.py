@@ -133,8 +133,8 @@ class Spelling:
 
 def dates_alone(text: pa.Array) -> pa.Array:
     """Mark the dates that are written with no time of day."""
-    patterns = (_YEAR_LAST + _CLOCK, *_CERTAIN_DATES)
-    found = (pc.extract_regex(pc.utf8_lower(text), pattern) for pattern in patterns)
+    text = pc.utf8_lower(text)
+    found = (pc.extract_regex(text, pattern) for pattern in (_YEAR_LAST + _CLOCK, *_CERTAIN_DATES))
     hours = pc.coalesce(*(pc.struct_field(parts, "hour") for parts in found))
     return pc.fill_null(pc.equal(hours, ""), False)
 

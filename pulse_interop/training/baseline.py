@@ -9,6 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.model.readings import runs
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
@@ -144,8 +145,7 @@ class _Series:
     def __init__(self, cells: Integers, values: Array) -> None:
         valued = ~np.isnan(values)
         self.owners, self.values = cells[valued], values[valued]
-        self.starts = np.flatnonzero(np.diff(self.owners, prepend=-1))
-        self.counts = np.diff(self.starts, append=len(self.values))
+        self.starts, self.counts = runs(self.owners)
         self.cells = self.owners[self.starts]
         self.first, self.last = self.values[self.starts], self.values[self.starts + self.counts - 1]
         self.total = np.add.reduceat(self.values, self.starts)
