@@ -22,7 +22,7 @@ def risks(model):
 
 
 def stored(form):
-    return load_trained(Path(__file__).with_name("format-1") / form, "cpu")
+    return load_trained(Path(__file__).with_name("0.1.0") / form, "cpu")
 
 
 @pytest.mark.parametrize("form", STORED)
