@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pulse_interop.schemas.dataset import Dataset, open_dataset
     from pulse_interop.schemas.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Dataset",

@@ -6,7 +6,7 @@ Stay assignment, units, ranges, order and the audit are done once, in `harmonize
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Final, Generic, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Final, Generic, TypeAlias, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
@@ -104,12 +104,19 @@ RAW_DIAGNOSES: Final = pa.schema(
 )
 
 
+_Value = TypeVar("_Value")
+_CHANGES_MEANING: Final = "changes what the data means"
+# The type of an option that a model keeps, and applies when it reads the same source again.
+# Never use it for a location, a credential or a choice of patients: model folders are shared.
+Meaningful: TypeAlias = Annotated[_Value, _CHANGES_MEANING]
+
+
 class Options(BaseModel):
     """An adapter's options. Subclass it; `sources` lists each field with its description."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    lab_delay: float = Field(
+    lab_delay: Meaningful[float] = Field(
         65, ge=0, description="Minutes until a lab result is known, where the source does not say"
     )
 
@@ -117,6 +124,14 @@ class Options(BaseModel):
     def by_key(cls) -> dict[str, FieldInfo]:
         """Return the fields under the names that users type."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    def meaningful(self) -> dict[str, Any]:
+        """Return the `Meaningful` options that the user set, as JSON values."""
+        fields = type(self).model_fields
+        names = {
+            name for name in self.model_fields_set if _CHANGES_MEANING in fields[name].metadata
+        }
+        return self.model_dump(mode="json", by_alias=True, include=names)
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

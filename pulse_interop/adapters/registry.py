@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, get_args, get_origin
@@ -12,7 +11,7 @@ from pydantic import ValidationError
 
 from pulse_interop.adapters import hooks
 from pulse_interop.adapters.contract import Adapter, Options
-from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.errors import InputError, did_you_mean
 
 _OWN_PACKAGE = "pulse-interop"
 
@@ -46,7 +45,7 @@ def adapter_type(name: str) -> type[Adapter[Any]]:
     """Load one adapter, and no other."""
     points = _entry_points().get(name)
     if not points:
-        raise InputError(f'There is no source "{name}". {_choices(name, _entry_points())}')
+        raise InputError(f'There is no source "{name}".{_choices(name, _entry_points())}')
     if len(points) > 1 and _package(points[0]) != _OWN_PACKAGE:
         packages = " and ".join(map(_package, points))
         raise InputError(f'The plugins {packages} both offer "{name}". Uninstall one.')
@@ -104,7 +103,7 @@ def _options(kind: type[Adapter[Any]], given: Mapping[str, object]) -> Options:
     values = {}
     for key, value in given.items():
         if key not in fields:
-            raise InputError(f'{kind.name} has no option "{key}". {_choices(key, fields)}')
+            raise InputError(f'{kind.name} has no option "{key}".{_choices(key, fields)}')
         if _holds_many(fields[key].annotation) and isinstance(value, str | int):
             value = [piece.strip() for piece in str(value).split(",") if piece.strip()]
         values[key] = value
@@ -122,6 +121,4 @@ def _holds_many(annotation: object) -> bool:
 
 
 def _choices(wrong: str, names: Mapping[str, object]) -> str:
-    close = get_close_matches(wrong, names, n=1)
-    hint = f'Did you mean "{close[0]}"? ' if close else ""
-    return f"{hint}Choose from {', '.join(sorted(names))}."
+    return f"{did_you_mean(wrong, names)} Choose from {', '.join(sorted(names))}."

@@ -8,11 +8,11 @@ from typing import Any
 
 from pulse_interop.adapters.contract import Adapter
 from pulse_interop.adapters.registry import open_adapter
-from pulse_interop.harmonize.budget import Budget
-from pulse_interop.harmonize.in_memory import convert_in_memory
+from pulse_interop.harmonize.engine.budget import Budget
+from pulse_interop.harmonize.engine.in_memory import convert_in_memory
+from pulse_interop.harmonize.engine.runner import convert_to_folder
+from pulse_interop.harmonize.engine.workspace import Workspace
 from pulse_interop.harmonize.mapping import Mapping
-from pulse_interop.harmonize.runner import convert_to_folder
-from pulse_interop.harmonize.workspace import Workspace
 from pulse_interop.schemas.dataset import Dataset, open_dataset
 from pulse_interop.schemas.errors import InputError
 
@@ -49,7 +49,7 @@ def convert(
                 convert_to_folder(adapter, rules, _folder(out, overwrite), budget, executor)
             return open_dataset(Path(out).expanduser())
 
-        from pulse_interop.harmonize.cluster import ObjectWorkspace, cluster_executor
+        from pulse_interop.harmonize.engine.cluster import ObjectWorkspace, cluster_executor
 
         remote = "://" in str(out)
         workspace = ObjectWorkspace(str(out), overwrite) if remote else _folder(out, overwrite)

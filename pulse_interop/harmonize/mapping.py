@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
 from pulse_interop.harmonize.units import conversion
-from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.variables import Variable, variables
 from pulse_interop.tables import file_columns, read_file
 from pulse_interop.tables.base import TEXT
@@ -84,12 +83,13 @@ def _rule(name: str, unit: str | None, where: str) -> Rule:
         return Rule(unit=unit)
     variable = variables().get(name.lower())
     if variable is None:
-        close = get_close_matches(name.lower(), variables(), n=1)
-        close += [
-            key for key, known in variables().items() if name.lower() in known.description.lower()
+        described = [
+            key for key, one in variables().items() if name.lower() in one.description.lower()
         ]
-        advice = f'Did you mean "{close[0]}"?' if close else f"Use one of {', '.join(variables())}."
-        raise InputError(f'{where}: there is no variable "{name}". {advice}')
+        advice = did_you_mean(name, variables()) or (
+            f" Use one of {', '.join(described or variables())}."
+        )
+        raise InputError(f'{where}: there is no variable "{name}".{advice}')
     if unit and not variable.is_treatment and conversion(variable, unit) is None:
         raise InputError(
             f'{where}: "{unit}" cannot be converted to {variable.name} in {variable.unit}.'

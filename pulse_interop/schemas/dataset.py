@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.events import AUDIT, EVENTS
 from pulse_interop.schemas.stays import DIAGNOSES
 from pulse_interop.schemas.summary import html_summary, text_summary
@@ -91,9 +90,7 @@ class Dataset:
         codes = {*dictionary(), *self.audit_table["code"].to_pylist()}
         for name in variables or ():
             if name not in codes:
-                close = "".join(
-                    f' Did you mean "{one}"?' for one in get_close_matches(name, dictionary(), 1)
-                )
+                close = did_you_mean(name, dictionary())
                 raise InputError(f'"{name}" is no variable, and no code in this dataset.{close}')
         chosen = pc.scalar(True)
         for column, wanted in (("stay_id", stay_ids), ("event", variables)):

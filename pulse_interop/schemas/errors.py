@@ -1,4 +1,7 @@
-"""The error that users can act on."""
+"""The errors that users can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 class InputError(Exception):
@@ -10,3 +13,10 @@ class InputError(Exception):
 
 class TransientError(InputError):
     """A fault that may pass, such as a lost connection. Finished work is kept for the next run."""
+
+
+def did_you_mean(written: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest known name, with a space before it, or nothing."""
+    names = {name.casefold(): name for name in sorted(known)}
+    close = get_close_matches(written.casefold(), names, n=1)
+    return f' Did you mean "{names[close[0]]}"?' if close else ""

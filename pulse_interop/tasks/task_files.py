@@ -1,6 +1,5 @@
 """Finds the tasks that a user asks for, among the built-in ones and in their own files."""
 
-import difflib
 import tomllib
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -9,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.definitions import Events, Task, TaskFile
 from pulse_interop.tasks.derived import DERIVED
@@ -45,7 +44,7 @@ def choose(requested: Sequence[str]) -> TaskFile:
             tasks |= file.tasks
         else:
             raise InputError(
-                f"There is no task {item!r}.{_suggestion(item, builtin().tasks)} Give a .toml "
+                f"There is no task {item!r}.{did_you_mean(item, builtin().tasks)} Give a .toml "
                 f"file, or some of: {', '.join(builtin().tasks)}."
             )
     return TaskFile.model_construct(groups=groups, tasks=tasks)
@@ -94,10 +93,5 @@ def _check_variables(name: str, file: TaskFile, groups: Collection[str]) -> None
             if variable not in known and "/" not in variable:
                 raise InputError(
                     f"{name}: {where}: unknown variable {variable!r}."
-                    f"{_suggestion(variable, known)} Write an unmapped item as system/code."
+                    f"{did_you_mean(variable, known)} Write an unmapped item as system/code."
                 )
-
-
-def _suggestion(written: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(written.lower(), sorted(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""

@@ -11,7 +11,7 @@ import polars as pl
 from pulse_interop.adapters.contract import Adapter, Frame
 from pulse_interop.adapters.registry import open_adapter
 from pulse_interop.harmonize.audit import REASONS, Fate
-from pulse_interop.harmonize.in_memory import convert_in_memory
+from pulse_interop.harmonize.engine.in_memory import convert_in_memory
 from pulse_interop.harmonize.mapping import Mapping
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError

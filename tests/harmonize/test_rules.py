@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pulse_interop as pi
-from pulse_interop.harmonize.budget import Budget
+from pulse_interop.harmonize.engine.budget import Budget
 from pulse_interop.schemas.cut import known_at
 from pulse_interop.schemas.variables import variables
 from tests.harmonize.invented import at, convert, record, same_tables, stay

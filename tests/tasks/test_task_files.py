@@ -61,7 +61,7 @@ def test_files_and_built_in_names_mix(task_file):
     [
         ("window = 8\nwindw = 8\nwhen.variable = 'hr'", r"tasks\.own\.windw: unknown key"),
         ("window = 8\nwhen = { variable = 'hr', over = 1 }", r"own\.when\.over: unknown key"),
-        ("window = 8\nwhen.variable = 'lactate'", "variable 'lactate'. Did you mean lact"),
+        ("window = 8\nwhen.variable = 'lactate'", "variable 'lactate'. Did you mean .lact."),
         ("window = 8\nwhen.variable = 'hr'\nmeasured = ['pulse']", "variable 'pulse'"),
         ("window = 0\nwhen.variable = 'hr'", r"own\.window: .*greater than 0"),
         ("window = nan\nwhen.variable = 'hr'", r"own\.window"),
@@ -98,5 +98,5 @@ def test_a_wrong_file_is_refused(task_file, text, message):
 
 
 def test_a_misspelt_task_gets_a_suggestion():
-    with pytest.raises(InputError, match="Did you mean mortality_icu"):
+    with pytest.raises(InputError, match="Did you mean .mortality_icu."):
         choose(["mortality-icu"])

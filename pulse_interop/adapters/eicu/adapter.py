@@ -8,7 +8,7 @@ from typing import Final
 import pyarrow as pa
 from pydantic import Field, field_validator
 
-from pulse_interop.adapters.contract import Adapter, Options
+from pulse_interop.adapters.contract import Adapter, Meaningful, Options
 from pulse_interop.adapters.eicu import measurements, stays, treatments, ventilation
 from pulse_interop.schemas.events import KINDS
 from pulse_interop.tables import open_tables
@@ -37,7 +37,7 @@ class EicuOptions(Options):
     schema_name: str | None = Field(
         None, alias="schema", description="The schema that holds the tables in a database"
     )
-    without: tuple[str, ...] = Field((), description="Event tables to leave out")
+    without: Meaningful[tuple[str, ...]] = Field((), description="Event tables to leave out")
 
     @field_validator("without")
     @classmethod

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from pulse_interop.adapters import mimic_items
-from pulse_interop.adapters.contract import Adapter, Options
+from pulse_interop.adapters.contract import Adapter, Meaningful, Options
 from pulse_interop.adapters.mimic_iv import icu_records, laboratory, stays
 from pulse_interop.adapters.mimic_iv.items import Items
 from pulse_interop.schemas.stays import OUTCOMES
@@ -16,7 +16,7 @@ from pulse_interop.tables.base import Tables
 
 
 class MimicOptions(Options):
-    paper_tables: bool = Field(
+    paper_tables: Meaningful[bool] = Field(
         False,
         description="Read only chartevents, inputevents and procedureevents, as the paper does",
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from pulse_interop.adapters import Options
+from pulse_interop.adapters import Meaningful, Options
 from pulse_interop.adapters.omop import concepts
 
 
@@ -16,29 +16,29 @@ class OmopOptions(Options):
     vocabulary: str | None = Field(
         None, description="The schema, folder or zip of the vocabulary tables, if it is another"
     )
-    icu_concepts: tuple[int, ...] = Field(
+    icu_concepts: Meaningful[tuple[int, ...]] = Field(
         (), description="Visit concept ids that mean ICU, in place of the standard ones"
     )
-    icu_care_sites: tuple[str, ...] = Field(
+    icu_care_sites: Meaningful[tuple[str, ...]] = Field(
         (), description="Ids or names of the care sites that are ICUs"
     )
     cohort_table: str | None = Field(
         None, description="Take the stays from this table: cohort, or results.cohort"
     )
     cohort_id: int | None = Field(None, description="The cohort_definition_id to take")
-    transfer_gap: float = Field(
+    transfer_gap: Meaningful[float] = Field(
         0, ge=0, description="Minutes between two ICU visits up to which they are one stay"
     )
-    administration_types: tuple[int, ...] = Field(
+    administration_types: Meaningful[tuple[int, ...]] = Field(
         concepts.ADMINISTRATION_TYPES,
         description="Drug type concept ids that mean given; all others are orders",
     )
-    follow_up_days: float | None = Field(
+    follow_up_days: Meaningful[float | None] = Field(
         None, ge=0, description="Days after hospital discharge for which every death is known"
     )
     followed_until: date | None = Field(
         None, description="The date up to which every death is known, in hospital or not"
     )
-    dates: Literal["dmy", "mdy"] | None = Field(
+    dates: Meaningful[Literal["dmy", "mdy"] | None] = Field(
         None, description="How to read dates such as 01/02/2024: dmy or mdy"
     )

@@ -5,7 +5,7 @@ from typing import Any, Final, Literal
 
 from pydantic import Field
 
-from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS, Options
+from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS, Meaningful, Options
 from pulse_interop.tables.header import loosely
 
 OFFSETS_PER_DAY: Final = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
@@ -18,39 +18,39 @@ def _column(holding: str) -> Any:
 class TableOptions(Options):
     stays: str = Field("stays", description="The table or file with one row for each ICU stay")
     events: tuple[str, ...] = Field(("events",), description="The tables or files of events")
-    variables: tuple[str, ...] = Field(
+    variables: Meaningful[tuple[str, ...]] = Field(
         (), description="The columns of a wide table to read, if not all"
     )
-    offset_unit: Literal["days", "hours", "minutes", "seconds"] = Field(
+    offset_unit: Meaningful[Literal["days", "hours", "minutes", "seconds"]] = Field(
         "days", description="What the events' offsets count: days, hours, minutes or seconds"
     )
-    dates: Literal["dmy", "mdy"] | None = Field(
+    dates: Meaningful[Literal["dmy", "mdy"] | None] = Field(
         None, description="Whether 01/02/2150 has the day first (dmy) or the month (mdy)"
     )
-    readmissions: bool = Field(
+    readmissions: Meaningful[bool] = Field(
         False, description="Whether every later ICU stay of these patients is in the stays table"
     )
     schema_name: str | None = Field(
         None, alias="schema", description="The schema that holds the tables in a database"
     )
 
-    stay_id: str | None = _column("ICU stay ids")
-    patient_id: str | None = _column("patient ids")
-    site: str | None = _column("hospitals or units")
-    age: str | None = _column("ages in years")
-    sex: str | None = _column("sex")
-    admitted_at: str | None = _column("ICU admission times")
-    discharged_at: str | None = _column("ICU discharge times")
-    died_in_icu: str | None = _column("ICU death flags")
-    died_in_hospital: str | None = _column("hospital death flags")
-    died_at: str | None = _column("times of death")
-    time: str | None = _column("event times")
-    offset: str | None = _column("event offsets from ICU admission")
-    known_time: str | None = _column("times when results were released")
-    end_time: str | None = _column("times when infusions or procedures ended")
-    code: str | None = _column("event codes")
-    value: str | None = _column("values")
-    unit: str | None = _column("units")
+    stay_id: Meaningful[str | None] = _column("ICU stay ids")
+    patient_id: Meaningful[str | None] = _column("patient ids")
+    site: Meaningful[str | None] = _column("hospitals or units")
+    age: Meaningful[str | None] = _column("ages in years")
+    sex: Meaningful[str | None] = _column("sex")
+    admitted_at: Meaningful[str | None] = _column("ICU admission times")
+    discharged_at: Meaningful[str | None] = _column("ICU discharge times")
+    died_in_icu: Meaningful[str | None] = _column("ICU death flags")
+    died_in_hospital: Meaningful[str | None] = _column("hospital death flags")
+    died_at: Meaningful[str | None] = _column("times of death")
+    time: Meaningful[str | None] = _column("event times")
+    offset: Meaningful[str | None] = _column("event offsets from ICU admission")
+    known_time: Meaningful[str | None] = _column("times when results were released")
+    end_time: Meaningful[str | None] = _column("times when infusions or procedures ended")
+    code: Meaningful[str | None] = _column("event codes")
+    value: Meaningful[str | None] = _column("values")
+    unit: Meaningful[str | None] = _column("units")
 
     def renamed(self) -> dict[str, str]:
         """Give the site's name for each column that it named."""

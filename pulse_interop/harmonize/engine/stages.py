@@ -13,12 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pulse_interop.adapters.contract import Adapter
-from pulse_interop.harmonize.events import ShardSummary, build_events
-from pulse_interop.harmonize.gather import Gatherer
-from pulse_interop.harmonize.items import Catalogue, Item
-from pulse_interop.harmonize.placement import StayIndex
-from pulse_interop.harmonize.rows import Rows
-from pulse_interop.harmonize.runs import (
+from pulse_interop.harmonize.engine.runs import (
     Extent,
     Run,
     count_rows,
@@ -28,7 +23,12 @@ from pulse_interop.harmonize.runs import (
     sorted_runs,
     write_run,
 )
-from pulse_interop.harmonize.workspace import read_receipt, write_receipt
+from pulse_interop.harmonize.engine.workspace import read_receipt, write_receipt
+from pulse_interop.harmonize.events import ShardSummary, build_events
+from pulse_interop.harmonize.gather import Gatherer
+from pulse_interop.harmonize.items import Catalogue, Item
+from pulse_interop.harmonize.placement import StayIndex
+from pulse_interop.harmonize.rows import Rows
 from pulse_interop.schemas.events import EVENTS
 from pulse_interop.tables.streams import read_ahead
 

@@ -11,11 +11,11 @@ import pytest
 import pulse_interop as pi
 from tests.harmonize.invented import Generated, convert, record, same_tables
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PROGRAM = """
 import os, resource, signal, sys
 import pulse_interop as pi
-from pulse_interop.harmonize import stages, workspace
+from pulse_interop.harmonize.engine import stages, workspace
 from tests.harmonize.invented import Generated
 
 def kill_at_call(owner, name, call):

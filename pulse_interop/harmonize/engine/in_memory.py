@@ -7,14 +7,8 @@ from typing import Any
 from pulse_interop.adapters.contract import Adapter
 from pulse_interop.harmonize.assemble import assemble
 from pulse_interop.harmonize.audit import renumbered_tally
-from pulse_interop.harmonize.budget import Budget
-from pulse_interop.harmonize.events import build_events
-from pulse_interop.harmonize.gather import Gatherer
-from pulse_interop.harmonize.items import Catalogue
-from pulse_interop.harmonize.mapping import Mapping
-from pulse_interop.harmonize.placement import StayIndex
-from pulse_interop.harmonize.rows import Rows
-from pulse_interop.harmonize.runs import (
+from pulse_interop.harmonize.engine.budget import Budget
+from pulse_interop.harmonize.engine.runs import (
     count_rows,
     join_rows,
     of_stays,
@@ -22,6 +16,12 @@ from pulse_interop.harmonize.runs import (
     renumbered,
     sorted_runs,
 )
+from pulse_interop.harmonize.events import build_events
+from pulse_interop.harmonize.gather import Gatherer
+from pulse_interop.harmonize.items import Catalogue
+from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.harmonize.placement import StayIndex
+from pulse_interop.harmonize.rows import Rows
 from pulse_interop.harmonize.stays import harmonize_stays
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS

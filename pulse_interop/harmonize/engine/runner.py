@@ -11,15 +11,21 @@ from typing import Any, TypeVar
 from pulse_interop.adapters.contract import Adapter
 from pulse_interop.harmonize.assemble import assemble
 from pulse_interop.harmonize.audit import Tally, renumbered_tally
-from pulse_interop.harmonize.budget import Budget
+from pulse_interop.harmonize.engine.budget import Budget
+from pulse_interop.harmonize.engine.progress import Progress
+from pulse_interop.harmonize.engine.runs import extents, plan_shards
+from pulse_interop.harmonize.engine.stages import (
+    PartSummary,
+    Shard,
+    read_part,
+    write_parquet,
+    write_shard,
+)
+from pulse_interop.harmonize.engine.workspace import Workspace
 from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.mapping import Mapping
 from pulse_interop.harmonize.placement import StayIndex
-from pulse_interop.harmonize.progress import Progress
-from pulse_interop.harmonize.runs import extents, plan_shards
-from pulse_interop.harmonize.stages import PartSummary, Shard, read_part, write_parquet, write_shard
 from pulse_interop.harmonize.stays import Admissions, harmonize_stays
-from pulse_interop.harmonize.workspace import Workspace
 from pulse_interop.schemas.dataset import MANIFEST
 
 logger = logging.getLogger(__name__)

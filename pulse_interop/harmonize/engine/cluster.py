@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
-from pulse_interop.harmonize.workspace import Workspace
+from pulse_interop.harmonize.engine.workspace import Workspace
 from pulse_interop.schemas.dataset import MANIFEST
 from pulse_interop.schemas.errors import InputError, TransientError
 
