@@ -12,11 +12,11 @@ from pulse_interop.tables.base import (
     NUMBER,
     TEXT,
     TIME,
-    TIME_OR_DATE,
+    WRITTEN_TIME,
     Columns,
     Tables,
 )
-from pulse_interop.tables.cells import numbers_in, typed_table
+from pulse_interop.tables.cells import YES_OR_NO, categories_in, numbers_in, typed_table
 from pulse_interop.tables.files import Files, file_batches, file_columns, read_file
 from pulse_interop.tables.frames import Frames
 from pulse_interop.tables.spelling import Spelling
@@ -27,11 +27,13 @@ __all__ = [
     "NUMBER",
     "TEXT",
     "TIME",
-    "TIME_OR_DATE",
+    "WRITTEN_TIME",
+    "YES_OR_NO",
     "Columns",
     "Spelling",
     "Tables",
     "archive_members",
+    "categories_in",
     "file_batches",
     "file_columns",
     "numbers_in",

@@ -16,8 +16,11 @@ INTEGER: Final = pa.int64()
 NUMBER: Final = pa.float64()
 # A time with a zone becomes UTC, one without is taken as written, and a date is its midnight.
 TIME: Final = pa.timestamp("us")
-# A TIME, and whether it was written as a date alone and so stands for any moment of that day.
-TIME_OR_DATE: Final = pa.struct([("time", TIME), ("is_date", pa.bool_())])
+# A TIME with what its cell claims. `is_date` marks a date alone, which stands for any moment of
+# that day. `utc_offset` is the minutes by which its zone is ahead of UTC, or null if it has none.
+WRITTEN_TIME: Final = pa.struct(
+    [("time", TIME), ("is_date", pa.bool_()), ("utc_offset", pa.int16())]
+)
 
 
 class Tables(ABC):

@@ -7,15 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, TIME_OR_DATE, Columns
-from pulse_interop.tables.spelling import Spelling, dates_alone
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, WRITTEN_TIME, Columns
+from pulse_interop.tables.spelling import Spelling
 
 NULLS: Final = ("", "NULL", "null", "Null", "\\N", "NaN", "nan", "#N/A", "<NA>")
 # These are missing only where a number, time or flag is wanted: `na` is also sodium.
 _BLANKS: Final = ("na", "n/a", "none", "nat", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")
+# The spellings of a flag, as `categories_in` returns them.
+YES_OR_NO: Final = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), False),
+}
 _FLAGS: Final = {
-    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True),
-    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False),
+    **YES_OR_NO,
     **dict.fromkeys(("dead", "died", "deceased", "expired"), True),
     **dict.fromkeys(("alive", "living", "survived"), False),
 }
@@ -51,10 +55,7 @@ def typed_table(
             typed[name] = pa.nulls(table.num_rows, wanted)
             continue
         try:
-            if wanted == TIME_OR_DATE and found[name].type != wanted:
-                typed[name] = _times_or_dates(found[name], spelling)
-            else:
-                typed[name] = _typed(found[name], wanted, spelling, name.endswith("id"))
+            typed[name] = _typed(found[name], wanted, spelling, name.endswith("id"))
         except _BadCellError as bad:
             where = place if isinstance(place, str) else place(bad.row)
             value = str(found[name][bad.row])[:60]
@@ -74,6 +75,17 @@ def numbers_in(column: pa.Array | pa.ChunkedArray, spelling: Spelling, name: str
     for value in text.filter(spelling.doubtful_numbers(text))[:1].to_pylist():
         raise InputError(f'"{value}" in {name} {spelling.number_problem(value)}.')
     return spelling.plain_numbers(text).cast(NUMBER).take(encoded.indices)
+
+
+def categories_in(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Read flags or classes as lower-case text, with null for what is unknown."""
+    encoded = one_array(column).cast(TEXT).dictionary_encode()
+    words = pc.utf8_lower(_tidy(pc.utf8_normalize(encoded.dictionary, "NFKC")))
+    # pandas, NumPy and spreadsheets write 1 as 1.0, 1.000e+00 and 1,00.
+    words = pc.replace_substring_regex(words, r"^(\d+)([.,]00?|(\.0*)?e\+?0+)$", r"\1")
+    # "None" is a class beside "mild" and "severe".
+    unknown = {word.lower() for word in (*NULLS, *_BLANKS)} - {"none"}
+    return pc.if_else(pc.is_in(words, pa.array(unknown)), None, words).take(encoded.indices)
 
 
 def blanks_in(text: pa.Array) -> pa.Array:
@@ -98,7 +110,7 @@ def _is_text(data_type: pa.DataType) -> bool:
 
 
 def _is_temporal(data_type: pa.DataType) -> bool:
-    return bool(data_type == TIME_OR_DATE or pa.types.is_temporal(data_type))
+    return bool(data_type == WRITTEN_TIME or pa.types.is_temporal(data_type))
 
 
 def _distinct(column: pa.Array) -> pa.Array:
@@ -112,8 +124,15 @@ def _typed(column: pa.Array, wanted: pa.DataType, spelling: Spelling, is_id: boo
         return _by_distinct_value(column.dictionary_encode(), wanted, spelling, is_id)
     if wanted == TEXT:
         return _text(column, is_id)
+    if wanted == WRITTEN_TIME and column.type != wanted:
+        return _written_times(column, spelling)
     if _is_text(column.type):
         return _parsed(_tidy(column.cast(TEXT)), wanted, spelling)
+    return _converted(column, wanted, spelling)
+
+
+def _converted(column: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Array:
+    """Convert a column that is stored as numbers, times or flags."""
     if pa.types.is_floating(column.type):
         column = _floats(column, whole=not pa.types.is_floating(wanted))
     if column.type == wanted:
@@ -147,15 +166,25 @@ def _by_distinct_value(
     return pa.DictionaryArray.from_arrays(indices, merged.dictionary, safe=False)
 
 
-def _times_or_dates(column: pa.Array, spelling: Spelling) -> pa.Array:
-    times = _typed(column, TIME, spelling, is_id=False)
-    is_date = pc.fill_null(at_midnight(times), False)
-    # Arrow cannot filter Polars' kind of text.
-    column = column.cast(TEXT) if column.type == pa.string_view() else column
-    written = column.filter(is_date).cast(TEXT).dictionary_encode()
-    clockless = dates_alone(_tidy(written.dictionary)).take(written.indices)
-    is_date = pc.replace_with_mask(is_date, is_date, clockless)
-    return pa.StructArray.from_arrays([times, is_date], fields=TIME_OR_DATE.fields)
+def _written_times(column: pa.Array, spelling: Spelling) -> pa.Array:
+    utc_offset = pa.nulls(len(column), pa.int16())
+    if pa.types.is_temporal(column.type):
+        times = column.cast(TIME, safe=False)
+        is_date = pc.if_else(times.is_valid(), pa.types.is_date(column.type), None)
+        if getattr(column.type, "tz", None):
+            clocks = pc.local_timestamp(column).cast(TIME, safe=False)
+            utc_offset = pc.minutes_between(times, clocks).cast(pa.int16())
+    else:
+        iso = _tidy(column.cast(TEXT))
+        if (times := _cast_if_clean(iso, TIME)) is None:
+            times = _parsed(iso, TIME, spelling)
+            if _cast_if_clean(iso, _INSTANT) is None:
+                iso = spelling.iso_times(iso)
+            clocks = pc.replace_substring_regex(iso, r"^(.{11}[\d:.]+).*", r"\1").cast(TIME)
+            ahead = pc.minutes_between(times, clocks).cast(pa.int16())
+            utc_offset = pc.if_else(pc.match_substring_regex(iso, r"^.{11}.*[Z+-]"), ahead, None)
+        is_date = pc.equal(pc.binary_length(iso), len("2150-03-08"))
+    return pa.StructArray.from_arrays([times, is_date, utc_offset], fields=WRITTEN_TIME.fields)
 
 
 def _floats(column: pa.Array, whole: bool) -> pa.Array:
@@ -205,22 +234,29 @@ def _parsed(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Array
     for direct in (TIME, _INSTANT) if temporal else (wanted,):
         if spelling.decimal == "comma" and not temporal:
             break
-        try:
-            # Arrow is slow to fail, since it goes through every row first.
-            text.drop_null()[:16].cast(direct)
-            return text.cast(direct).cast(wanted, safe=False)
-        except pa.ArrowInvalid:
-            continue
+        if (parsed := _cast_if_clean(text, direct)) is not None:
+            return parsed.cast(wanted, safe=False)
     return _respelled(text, wanted, spelling)
+
+
+def _cast_if_clean(text: pa.Array, wanted: pa.DataType) -> pa.Array | None:
+    try:
+        # Arrow is slow to fail, since it goes through every row first.
+        text.drop_null()[:16].cast(wanted)
+        return text.cast(wanted)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _respelled(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Array:
     encoded = text.dictionary_encode()
     distinct = encoded.dictionary
     if pa.types.is_temporal(wanted):
-        plain, via, problem = spelling.iso_times(distinct), _INSTANT, spelling.time_problem
+        plain = pc.replace_substring_regex(spelling.iso_times(distinct), r"^.{10}$", r"\0T00")
+        plain = pc.replace_substring_regex(plain, r"T[\d:.]+$", r"\0Z")
+        via, problem = _INSTANT, spelling.time_problem
     elif pa.types.is_boolean(wanted):
-        spelled = pc.index_in(pc.utf8_lower(distinct), pa.array(_FLAGS))
+        spelled = pc.index_in(categories_in(distinct), pa.array(_FLAGS))
         plain, via = pa.array(_FLAGS.values()).take(spelled), wanted
         problem = lambda value: "is not yes or no (1 or 0)"  # noqa: E731
     elif pa.types.is_integer(wanted):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.base import CODE, TEXT, TIME_OR_DATE, Columns
+from pulse_interop.tables.base import CODE, TEXT, WRITTEN_TIME, Columns
 from pulse_interop.tables.blocks import UnendedRowError, requoted, row_blocks
 from pulse_interop.tables.cells import NULLS, typed_table
 from pulse_interop.tables.header import NOT_UTF8, find_header, locate_columns
@@ -45,7 +45,7 @@ class DelimitedFile:
         wanted = {**columns, **optional}
         blocks = row_blocks(self._file, self._start, self._header.delimiter)
         # Arrow's parser would take a date for its midnight.
-        parsed_as = {name: CODE if kind == TIME_OR_DATE else kind for name, kind in wanted.items()}
+        parsed_as = {name: CODE if kind == WRITTEN_TIME else kind for name, kind in wanted.items()}
         parse = partial(self._parse_clean, positions=positions, wanted=parsed_as)
         try:
             with closing(side_by_side(parse, blocks)) as parsed:

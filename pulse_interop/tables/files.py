@@ -16,7 +16,7 @@ from pulse_interop.tables.base import Columns, Tables
 from pulse_interop.tables.delimited import DelimitedFile
 from pulse_interop.tables.parquet import ParquetFile
 from pulse_interop.tables.spelling import Spelling
-from pulse_interop.tables.streams import gathered, read_ahead
+from pulse_interop.tables.streams import joined, prefetched
 
 
 class Files(Tables):
@@ -46,15 +46,15 @@ class Files(Tables):
         self, table: str, columns: Columns, optional: Columns | None = None, part: str | None = None
     ) -> Iterator[pa.Table]:
         files = self._part(table, part)
-        return read_ahead(_batches(self._path, files, columns, optional, self._dates))
+        return prefetched(_batches(self._path, files, columns, optional, self._dates))
 
     def file_by_file(
         self, table: str, columns: Columns, optional: Columns, part: str | None = None
     ) -> Iterator[Iterator[pa.Table]]:
         """Stream as `batches` does, but keep each file's batches apart."""
         for file in _opened(self._path, self._part(table, part)):
-            batches = gathered(file.batches(columns, optional, Spelling(self._dates)))
-            with closing(read_ahead(batches)) as ahead:
+            batches = joined(file.batches(columns, optional, Spelling(self._dates)))
+            with closing(prefetched(batches)) as ahead:
                 yield ahead
 
     def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
@@ -109,7 +109,7 @@ def _column_names(root: Path, name: str) -> list[str]:
 def _batches(
     root: Path, names: list[str], columns: Columns, optional: Columns | None, dates: str | None
 ) -> Iterator[pa.Table]:
-    return gathered(
+    return joined(
         batch
         for file in _opened(root, names)
         for batch in file.batches(columns, optional or {}, Spelling(dates))

@@ -29,7 +29,7 @@ _MONTH_NUMBERS: Final = {"sept": "9"} | {
 _CLOCK: Final = (
     r"(?:(?:[t:_]|,? +(?:at )?)(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
     r"(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)? *(?P<half>[ap]m)?"
-    r" *(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?$"
+    r" *(?P<utc>z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?$"
 )
 _YEAR_LAST: Final = r"^(?P<first>\d\d?)[-/.] ?(?P<other>\d\d?)[-/.] ?(?P<year>\d{4})"
 _WEEKDAY: Final = r"^(?:[a-z]+,? )?"
@@ -89,7 +89,7 @@ class Spelling:
         return pc.if_else(_matches(text, _PLAIN_NUMBER), text, None)
 
     def iso_times(self, text: pa.Array) -> pa.Array:
-        """Rewrite as ISO 8601 with a zone. What is no time, or could be two, becomes null."""
+        """Rewrite as ISO 8601. What is no time, or could be two, becomes null."""
         text = pc.utf8_lower(text)
         readings = {
             order: _iso(text, _YEAR_LAST.replace("first", first).replace("other", other) + _CLOCK)
@@ -131,14 +131,6 @@ class Spelling:
         return "is not a number"
 
 
-def dates_alone(text: pa.Array) -> pa.Array:
-    """Mark the dates that are written with no time of day."""
-    text = pc.utf8_lower(text)
-    found = (pc.extract_regex(text, pattern) for pattern in (_YEAR_LAST + _CLOCK, *_CERTAIN_DATES))
-    hours = pc.coalesce(*(pc.struct_field(parts, "hour") for parts in found))
-    return pc.fill_null(pc.equal(hours, ""), False)
-
-
 def _iso(text: pa.Array, pattern: str) -> pa.Array:
     found = pc.extract_regex(text, pattern)
     part = dict(zip(found.type.names, found.flatten(), strict=True))
@@ -147,6 +139,7 @@ def _iso(text: pa.Array, pattern: str) -> pa.Array:
     )
     # An impossible month stays as written, for the parser to refuse.
     part["month"] = pc.coalesce(month, part["month"])
+    is_date = pc.equal(part["hour"], "")
     hour = pc.utf8_lpad(part["hour"], 1, "0").cast(pa.int16())
     for half, written, shift in (("am", [12], -12), ("pm", range(1, 12), 12)):
         moved = pc.and_(pc.equal(part["half"], half), pc.is_in(hour, pa.array(written, pa.int16())))
@@ -156,11 +149,10 @@ def _iso(text: pa.Array, pattern: str) -> pa.Array:
         pc.utf8_lpad(part[name], 2, "0") for name in ("month", "day", "hour", "minute", "second")
     )
     fraction = pc.utf8_rpad(part["fraction"], 6, "0")
-    zone = pc.utf8_rpad(part["zone"], 1, "Z")
-    date = (part["year"], "-", month, "-", day)
-    return pc.binary_join_element_wise(
-        *date, "T", hour, ":", minute, ":", second, ".", fraction, zone, ""
-    )
+    zone = pc.if_else(pc.equal(part["utc"], ""), part["zone"], pc.utf8_rpad(part["zone"], 1, "Z"))
+    date = pc.binary_join_element_wise(part["year"], month, day, "-")
+    clock = ("T", hour, ":", minute, ":", second, ".", fraction, zone)
+    return pc.if_else(is_date, date, pc.binary_join_element_wise(date, *clock, ""))
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.Array:

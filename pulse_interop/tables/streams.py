@@ -19,12 +19,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Prepare the next item in a thread while this one is used. isal and Arrow free the GIL."""
+def prefetched(items: Iterator[Item], ahead: int = 1) -> Generator[Item, None, None]:
+    """Prepare the next items in a thread while this one is used. No item may be None."""
     with ThreadPoolExecutor(max_workers=1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
+        coming = deque(thread.submit(next, items, None) for _ in range(ahead))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
             yield item
 
 
@@ -51,15 +51,28 @@ def side_by_side(
             raise failure
 
 
-def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def batched(
+    items: Iterable[Item], limit: float, size: Callable[[Item], float]
+) -> Iterator[list[Item]]:
+    """Group items in order, closing each group once its sizes add up to `limit`."""
+    waiting: list[Item] = []
+    total = 0.0
+    for item in items:
+        waiting.append(item)
+        total += size(item)
+        if total >= limit:
+            yield waiting
+            waiting, total = [], 0
+    if waiting:
+        yield waiting
+
+
+def joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Join small tables into batches of about BATCH_ROWS, each column in one piece."""
-    waiting: list[pa.Table] = []
-    rows = size = 0
-    for table in tables:
-        waiting.append(table)
-        rows, size = rows + table.num_rows, size + table.get_total_buffer_size()
-        if rows + table.num_rows // 2 >= BATCH_ROWS or size >= _BATCH_BYTES:
-            yield pa.concat_tables(waiting).combine_chunks()
-            waiting, rows, size = [], 0, 0
-    if rows:
-        yield pa.concat_tables(waiting).combine_chunks()
+
+    def fullness(table: pa.Table) -> float:
+        return float(max(table.num_rows / BATCH_ROWS, table.get_total_buffer_size() / _BATCH_BYTES))
+
+    # A batch that is nearly full is closed, since the next table could double it.
+    for group in batched((table for table in tables if table.num_rows), 0.75, fullness):
+        yield pa.concat_tables(group).combine_chunks()

@@ -7,7 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pulse_interop import InputError
-from pulse_interop.tables import CODE, INTEGER, NUMBER, TEXT, TIME, Spelling, typed_table
+from pulse_interop.tables import (
+    CODE,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    TIME,
+    WRITTEN_TIME,
+    Spelling,
+    categories_in,
+    typed_table,
+)
 
 
 def typed(cells, wanted, name="cell", dates=None):
@@ -41,6 +51,49 @@ def test_spellings_of_a_time_agree(written):
         None,
         datetime(2150, 1, 1),
     ]
+
+
+NOON, MIDNIGHT = datetime(2150, 3, 8, 12), datetime(2150, 3, 8)
+WRITTEN = {
+    "2150-03-08": (MIDNIGHT, True, None),
+    "8 Mar 2150": (MIDNIGHT, True, None),
+    "2150-03-08 00:00": (MIDNIGHT, False, None),
+    "8.3.2150 12:00": (NOON, False, None),
+    "2150-03-08T12:00:00Z": (NOON, False, 0),
+    "8 Mar 2150 12:00 UTC": (NOON, False, 0),
+    "2150-03-08 04:00-08": (NOON, False, -480),
+    "2150-03-08 17:30:00.000+05:30": (NOON, False, 330),
+    "NA": (None, None, None),
+}
+
+
+def claims(cells):
+    return [tuple(time.values()) for time in typed(cells, WRITTEN_TIME)]
+
+
+def test_a_written_time_says_whether_it_is_a_date_and_which_zone_it_has():
+    assert claims(list(WRITTEN)) == list(WRITTEN.values())
+    assert [claims(pa.array([text], CODE))[0] for text in WRITTEN] == list(WRITTEN.values())
+
+
+def test_a_stored_time_says_the_same_by_its_type():
+    assert claims([date(2150, 3, 8)]) == [(MIDNIGHT, True, None)]
+    assert claims([MIDNIGHT]) == [(MIDNIGHT, False, None)]
+    summer = datetime(2024, 7, 1)
+    assert claims(pa.array([summer], pa.timestamp("ns", "Europe/Zurich"))) == [(summer, False, 120)]
+
+
+def test_categories_are_read_however_they_are_spelled():
+    cells = [" Mild", "None", "1.0", "1,00", "2.000e+00", "N/A", "\\N", "", None]
+    assert categories_in(pa.array(cells)).to_pylist() == [
+        "mild",
+        "none",
+        "1",
+        "1",
+        "2",
+        *[None] * 4,
+    ]
+    assert categories_in(pa.array([1.0, float("nan")])).to_pylist() == ["1", None]
 
 
 def test_day_and_month_are_told_apart_by_the_option_or_by_other_cells():

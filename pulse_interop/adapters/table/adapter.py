@@ -13,7 +13,7 @@ from pulse_interop.adapters.table.events import EventTable, as_fields
 from pulse_interop.adapters.table.options import TableOptions
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
-from pulse_interop.tables import TEXT, TIME_OR_DATE, Tables, open_tables
+from pulse_interop.tables import TEXT, WRITTEN_TIME, Tables, open_tables
 from pulse_interop.tables.header import loosely
 from pulse_interop.tables.layout import stem
 
@@ -41,7 +41,7 @@ class Table(Adapter[TableOptions]):
         fields = self._stay_fields
         types = {column: RAW_STAYS.field(field).type for field, column in fields.items()}
         if "died_at" in fields:
-            types[fields["died_at"]] = TIME_OR_DATE
+            types[fields["died_at"]] = WRITTEN_TIME
         stays = as_fields(self._tables.read(self._stay_table, types), fields)
         if "died_at" in fields:
             stays = with_death_dates(stays)

@@ -21,9 +21,9 @@ logger = logging.getLogger(__name__)
 
 
 def with_death_dates(stays: pa.Table) -> pa.Table:
-    """Move each date in `died_at`, a TIME_OR_DATE, to `death_date`."""
-    times, is_date = stays["died_at"].flatten()
-    is_date = pc.or_(is_date, pc.all(at_midnight(times), min_count=0))
+    """Move each date in `died_at`, a WRITTEN_TIME, to `death_date`."""
+    times, is_date, _ = stays["died_at"].flatten()
+    is_date = pc.or_(is_date.fill_null(False), pc.all(at_midnight(times), min_count=0))
     fields = dict(zip(stays.column_names, stays.columns, strict=True))
     dates = pc.if_else(is_date, times.cast(pa.date32()), None)
     fields["death_date"] = pc.coalesce(fields.get("death_date", dates), dates)
@@ -41,11 +41,12 @@ class EventDates:
         self._timed: set[str | None] = set()
 
     def timed(self, fields: dict[str, columns.Column]) -> dict[str, columns.Column]:
-        """Turn the TIME_OR_DATE columns into times."""
+        """Turn the WRITTEN_TIME columns into times."""
         ends = {name: _latest(fields[name]) for name in EVENT_TIMES[1:] if name in fields}
         if "time" not in fields:
             return fields | ends
-        times, is_date = fields["time"].flatten()
+        times, is_date, _ = fields["time"].flatten()
+        is_date = is_date.fill_null(False)
         for name in {"known_time", "known_offset"}.intersection(fields):
             is_date = pc.and_(is_date, ends.get(name, fields[name]).is_null())
         if count := pc.sum(is_date).as_py():
@@ -85,5 +86,5 @@ class EventDates:
 
 
 def _latest(written: columns.Column) -> columns.Column:
-    times, is_date = written.flatten()
+    times, is_date, _ = written.flatten()
     return pc.if_else(is_date, pc.add(times, timedelta(days=1)), times)

@@ -18,7 +18,7 @@ from pulse_interop.tables import (
     CODE,
     NUMBER,
     TEXT,
-    TIME_OR_DATE,
+    WRITTEN_TIME,
     Spelling,
     Tables,
     numbers_in,
@@ -32,7 +32,7 @@ _WHO_AND_WHEN: Final = ("stay_id", "patient_id", *EVENT_TIMES, *_OFFSETS)
 _TYPES: Final = {
     **{field.name: CODE if field.type == TEXT else field.type for field in RAW_RECORDS},
     **dict.fromkeys(_OFFSETS, NUMBER),
-    **dict.fromkeys(EVENT_TIMES, TIME_OR_DATE),
+    **dict.fromkeys(EVENT_TIMES, WRITTEN_TIME),
     # Results may be words, or bounds such as <0.01.
     "value": CODE,
     # A dataset's own name for the variable.

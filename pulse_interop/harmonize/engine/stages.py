@@ -30,7 +30,7 @@ from pulse_interop.harmonize.items import Catalogue, Item
 from pulse_interop.harmonize.placement import StayIndex
 from pulse_interop.harmonize.rows import Rows
 from pulse_interop.schemas.events import EVENTS
-from pulse_interop.tables.streams import read_ahead
+from pulse_interop.tables.streams import prefetched
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def read_part(
         runs: list[Run] = []
         counts: Counter[int] = Counter()
         # One large file is most of the work, so it is parsed while its last batch is gathered.
-        with closing(read_ahead(iter(adapter.records(part)))) as frames:
+        with closing(prefetched(iter(adapter.records(part)))) as frames:
             for rows in sorted_runs(gatherer.rows(frames), run_bytes):
                 runs.append(write_run(rows, stem.with_suffix(f".{len(runs)}.arrow")))
                 counts.update(count_rows(rows))

@@ -14,7 +14,7 @@ from pulse_interop.tables.cells import typed_table
 from pulse_interop.tables.database.engine import Engine
 from pulse_interop.tables.header import locate_columns
 from pulse_interop.tables.spelling import Spelling
-from pulse_interop.tables.streams import gathered, read_ahead
+from pulse_interop.tables.streams import joined, prefetched
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -74,7 +74,7 @@ class Database(Tables):
             query = query.where(self._engine.among(_column(stored[position]), values))
 
         wanted, spelling = {**columns, **(optional or {})}, Spelling(self._dates)
-        rows = read_ahead(gathered(self._engine.rows(query, part)))
+        rows = prefetched(joined(self._engine.rows(query, part)))
         return (typed_table(batch, wanted, place, spelling) for batch in rows)
 
     def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
