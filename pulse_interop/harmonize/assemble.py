@@ -1,13 +1,11 @@
-"""Everything in a dataset but its events: the stays, diagnoses, audit and manifest."""
+"""Everything in a dataset but its events: the stays, the diagnoses and the audit."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pulse_interop.adapters.contract import Adapter
 from pulse_interop.harmonize.audit import Tally, audit_table
@@ -15,10 +13,6 @@ from pulse_interop.harmonize.diagnoses import harmonize_diagnoses
 from pulse_interop.harmonize.events import ShardSummary
 from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.stays import Admissions
-from pulse_interop.schemas.dataset import Dataset, Manifest
-from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.events import KINDS
-from pulse_interop.schemas.stays import OUTCOMES
 
 
 def assemble(
@@ -27,8 +21,8 @@ def assemble(
     catalogue: Catalogue,
     dropped: Tally,
     shards: Sequence[ShardSummary],
-) -> Dataset:
-    """Return the dataset without its event shards."""
+) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """Return the stays, the diagnoses and the audit."""
     stays = admissions.finish(
         np.concatenate([shard.last_known for shard in shards]),
         np.concatenate([shard.last_heart_rate for shard in shards]),
@@ -38,40 +32,4 @@ def assemble(
     for shard in shards:
         fates.update(shard.fates)
     audit = audit_table([*catalogue.audit(fates), *admissions.audit, *diagnosis_audit])
-
-    of_events = audit.filter(pc.field("table") == "events")
-    kept = of_events.filter(pc.field("reason").is_null())
-    read, events = _rows(of_events), _rows(kept)
-    kept_kinds = kept["kind"].unique().to_pylist()
-    contents = (stays["stay_id"].to_pylist(), [count for shard in shards for count in shard.events])
-    manifest = Manifest(
-        source=adapter.name,
-        outcomes=_declared(adapter, "outcomes", OUTCOMES),
-        kinds=[kind for kind in _declared(adapter, "kinds", KINDS) if kind in kept_kinds],
-        fingerprint=hashlib.sha256(repr(contents).encode()).hexdigest()[:32],
-        options=adapter.options.model_dump(mode="json", by_alias=True),
-        counts={
-            "stays": stays.num_rows,
-            "patients": len(stays["patient_id"].unique()),
-            "rows_read": read,
-            "events": events,
-            "mapped_events": _rows(kept.filter(pc.field("variable").is_valid())),
-            "rows_dropped": read - events,
-        },
-        synthetic=adapter.synthetic,
-    )
-    return Dataset(manifest, stays, [], diagnoses, audit)
-
-
-def _rows(audit: pa.Table) -> int:
-    return int(audit["rows"].to_numpy().sum())
-
-
-def _declared(adapter: Adapter[Any], what: str, known: Sequence[str]) -> list[str]:
-    declared = set(getattr(adapter, what))
-    if unknown := declared - set(known):
-        raise InputError(
-            f"The {adapter.name} adapter declares the {what} {', '.join(sorted(unknown))}. "
-            f"There are only {', '.join(known)}."
-        )
-    return [name for name in known if name in declared]
+    return stays, diagnoses, audit

@@ -8,6 +8,7 @@ from pulse_interop.adapters.contract import Adapter
 from pulse_interop.harmonize.assemble import assemble
 from pulse_interop.harmonize.audit import renumbered_tally
 from pulse_interop.harmonize.engine.budget import Budget
+from pulse_interop.harmonize.engine.manifest import with_manifest
 from pulse_interop.harmonize.engine.runs import (
     count_rows,
     join_rows,
@@ -47,6 +48,5 @@ def convert_in_memory(adapter: Adapter[Any], mapping: Mapping) -> Dataset:
         shards.append(events.cast(EVENTS))
         summaries.append(summary)
     dropped = renumbered_tally(gatherer.dropped, numbers)
-    return replace(
-        assemble(adapter, admissions, catalogue, dropped, summaries), event_shards=shards
-    )
+    tables = assemble(adapter, admissions, catalogue, dropped, summaries)
+    return replace(with_manifest(adapter, tables, summaries), event_shards=shards)

@@ -12,6 +12,7 @@ from pulse_interop.adapters.contract import Adapter
 from pulse_interop.harmonize.assemble import assemble
 from pulse_interop.harmonize.audit import Tally, renumbered_tally
 from pulse_interop.harmonize.engine.budget import Budget
+from pulse_interop.harmonize.engine.manifest import with_manifest
 from pulse_interop.harmonize.engine.progress import Progress
 from pulse_interop.harmonize.engine.runs import extents, plan_shards
 from pulse_interop.harmonize.engine.stages import (
@@ -72,7 +73,8 @@ def convert_to_folder(
         ]
         summaries = _run("Harmonising", writings, executor, progress)
 
-        dataset = assemble(adapter, admissions, catalogue, dropped, summaries)
+        tables = assemble(adapter, admissions, catalogue, dropped, summaries)
+        dataset = with_manifest(adapter, tables, summaries)
         write_parquet(dataset.stay_table, folder / "stays.parquet")
         write_parquet(dataset.diagnosis_table, folder / "diagnoses.parquet")
         write_parquet(dataset.audit_table, folder / "audit.parquet")
