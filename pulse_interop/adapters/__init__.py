@@ -1,6 +1,13 @@
 """The adapter contract, the plugin registry and the built-in sources."""
 
-from pulse_interop.adapters.contract import Adapter, Frame, Meaningful, Options
+from pulse_interop.adapters.contract import (
+    Adapter,
+    ClockOptions,
+    Frame,
+    Meaningful,
+    Options,
+    VisitOptions,
+)
 from pulse_interop.adapters.hooks import hookimpl
 
-__all__ = ["Adapter", "Frame", "Meaningful", "Options", "hookimpl"]
+__all__ = ["Adapter", "ClockOptions", "Frame", "Meaningful", "Options", "VisitOptions", "hookimpl"]

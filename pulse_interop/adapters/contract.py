@@ -1,15 +1,17 @@
 """What an adapter is: a reader of one source, and nothing more.
 
-Stay assignment, units, ranges, order and the audit are done once, in `harmonize`.
+An adapter says what each row claims. What follows from it, for times, stays, deaths, treatments,
+specimens, copies and units, is decided once, in `harmonize`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Final, Generic, TypeAlias, TypeVar
+from zoneinfo import available_timezones
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.fields import FieldInfo
 
 from pulse_interop.tables import archives
@@ -17,7 +19,19 @@ from pulse_interop.tables import archives
 # A pandas, Polars or Arrow table.
 Frame: TypeAlias = Any
 
+# Give every time as it was written: a timestamp with no zone is a reading of the local clock, one
+# with a zone is an instant, and a date is a date alone. A column that mixes them is a WRITTEN_TIME.
 _TIME = pa.timestamp("us")
+WRITTEN_TIME: Final = pa.struct(
+    [
+        # In UTC where `utc_offset` is given, and otherwise as the clock read.
+        ("time", _TIME),
+        # True for a date alone, whose `time` is its midnight. The field may be left out.
+        ("is_date", pa.bool_()),
+        # Seconds ahead of UTC, or null where no zone was written. The field may be left out.
+        ("utc_offset", pa.int32()),
+    ]
+)
 
 # Only `stay_id` is required. Give each time as a timestamp or as days from ICU admission.
 # Ids may be integers, and `sex` and the death flags may be in any common spelling.
@@ -32,6 +46,21 @@ RAW_STAYS: Final = pa.schema(
         ("admitted_at", _TIME),
         ("discharged_at", _TIME),
         ("los", pa.float64()),
+        # True for one ICU's or one bed's part of a stay, which joins the patient's visits that it
+        # overlaps or follows. Such rows may share a `stay_id`. Left null, only stays that overlap
+        # are joined. False keeps the row apart.
+        ("may_merge", pa.bool_()),
+        # True where the patient had not left: an end is then only the time of the extract. False
+        # where they had, though no end is recorded. Left null, an empty end means an open stay,
+        # unless the table has no column for the end.
+        ("is_open", pa.bool_()),
+        ("hospital_stay_is_open", pa.bool_()),
+        # Where the patient went from the ICU, and from the hospital: codes or words, one a line.
+        # For a record of the ICU alone, give `destination` and no `hospital_` column.
+        ("destination", pa.string()),
+        ("hospital_destination", pa.string()),
+        # True where a death in hospital would have been recorded, so that none means survival.
+        ("records_deaths", pa.bool_()),
         # True for a stay that is over but has no recorded end: its last heart rate ends it.
         ("ends_with_record", pa.bool_()),
         ("observed_until", pa.float64()),
@@ -48,8 +77,14 @@ RAW_STAYS: Final = pa.schema(
         ("hospital_discharge_offset", pa.float64()),
         ("followed_until", _TIME),
         ("follow_up_offset", pa.float64()),
+        # When the source was extracted. Nobody is followed beyond it.
+        ("extracted_at", _TIME),
     ]
 )
+
+# Every record of a death, for a source that keeps them by patient. They may disagree, and one
+# with no `died_at` says only that the patient is dead.
+RAW_DEATHS: Final = pa.schema([("patient_id", pa.string()), ("died_at", _TIME)])
 
 # A batch needs `code`, who and when; leave out the columns that it has no use for. Text columns
 # are fastest dictionary-encoded, and batches at about 200,000 rows.
@@ -59,7 +94,8 @@ RAW_RECORDS: Final = pa.schema(
         ("stay_id", pa.string()),
         ("patient_id", pa.string()),
         # When it happened, became available and ended: timestamps, or days from ICU admission.
-        # A null known time means at once, or after `lab_delay` for a lab.
+        # A null known time means at once, or after `lab_delay` for a lab. A row with an end
+        # and no start happened at its end.
         ("time", _TIME),
         ("known_time", _TIME),
         ("end_time", _TIME),
@@ -77,7 +113,12 @@ RAW_RECORDS: Final = pa.schema(
         # What was true at `time`: a result or a rate, never a total or a duration known later.
         ("value", pa.float64()),
         ("unit", pa.string()),
+        # A worded result, the sign of a bound such as "<", or a ventilator's mode.
         ("text", pa.string()),
+        # The source's word for what became of the row: "entered-in-error", "on-hold", "stopped".
+        ("status", pa.string()),
+        # What was sampled, or where on the body it was measured: codes or words, one a line.
+        ("specimen", pa.string()),
         # The total given by the end. Hidden from the model until then.
         ("amount", pa.float64()),
         ("amount_unit", pa.string()),
@@ -91,9 +132,10 @@ RAW_RECORDS: Final = pa.schema(
         ("provisional", pa.bool_()),
         # Or say outright when it was replaced, in days from ICU admission.
         ("superseded_offset", pa.float64()),
-        # A hash of the row's id, where a source can list a row twice. It then counts once.
+        # A hash of the row's id or, where it has none, of all its columns. Equal rows with one
+        # `record` count once, and a row whose `status` retracts it takes the others with it.
         ("record", pa.uint64()),
-        # Why the row is no event ("entered in error"). It is counted in the audit under this.
+        # Why the row is no event ("coded for billing"). It is counted in the audit under this.
         ("drop", pa.string()),
     ]
 )
@@ -132,6 +174,32 @@ class Options(BaseModel):
             name for name in self.model_fields_set if _CHANGES_MEANING in fields[name].metadata
         }
         return self.model_dump(mode="json", by_alias=True, include=names)
+
+
+class ClockOptions(Options):
+    """The options of a source whose times are timestamps, not offsets."""
+
+    timezone: Meaningful[str | None] = Field(
+        None, description="The site's time zone, such as America/Chicago"
+    )
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        if name is not None and name not in available_timezones():
+            raise ValueError(f'"{name}" is not a time zone such as America/Chicago or UTC')
+        return name
+
+
+class VisitOptions(ClockOptions):
+    """The options of a source that records visits, from which the ICU stays are put together."""
+
+    transfer_gap: Meaningful[float] = Field(
+        0, ge=0, description="Minutes between two ICU visits up to which they are one stay"
+    )
+    follow_up_days: Meaningful[float | None] = Field(
+        None, ge=0, description="Days after hospital discharge for which every death is known"
+    )
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -179,6 +247,14 @@ class Adapter(ABC, Generic[OptionsT]):
     def diagnoses(self) -> Frame | None:
         """Return ICD codes, with columns of RAW_DIAGNOSES."""
         return None
+
+    def deaths(self) -> Frame | None:
+        """Return the deaths that `stays` does not hold, with columns of RAW_DEATHS."""
+        return None
+
+    def unread(self) -> Sequence[str]:
+        """Name the files and columns of the input that are not read, in a sentence each."""
+        return ()
 
     def fingerprint(self) -> str | None:
         """Return text that changes when the input does, or None if a run must not be resumed."""
