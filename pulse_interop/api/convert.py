@@ -11,8 +11,9 @@ from pulse_interop.adapters.registry import open_adapter
 from pulse_interop.harmonize.engine.budget import Budget
 from pulse_interop.harmonize.engine.in_memory import convert_in_memory
 from pulse_interop.harmonize.engine.runner import convert_to_folder
-from pulse_interop.harmonize.engine.workspace import Workspace
 from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.outputs import Output
+from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset, open_dataset
 from pulse_interop.schemas.errors import InputError
 
@@ -44,18 +45,24 @@ def convert(
                 raise InputError("A cluster needs `out`, on storage that its workers share.")
             return convert_in_memory(adapter, rules)
 
+        remote = "://" in str(out)
+        inputs = [data, mapping, *options.values()]
         if scheduler is None:
+            if remote:
+                raise InputError(
+                    "Only a cluster writes to object storage. Pass --scheduler, or a folder."
+                )
+            output = Output(out, written.DATASET, overwrite, inputs)
             with ThreadPoolExecutor(budget.workers) as executor:
-                convert_to_folder(adapter, rules, _folder(out, overwrite), budget, executor)
+                convert_to_folder(adapter, rules, output, budget, executor)
             return open_dataset(Path(out).expanduser())
 
-        from pulse_interop.harmonize.engine.cluster import ObjectWorkspace, cluster_executor
+        from pulse_interop.harmonize.engine.cluster import ObjectOutput, cluster_executor
 
-        remote = "://" in str(out)
-        workspace = ObjectWorkspace(str(out), overwrite) if remote else _folder(out, overwrite)
+        output = (ObjectOutput if remote else Output)(out, written.DATASET, overwrite, inputs)
         with cluster_executor(scheduler) as workers_there:
-            convert_to_folder(adapter, rules, workspace, budget, workers_there)
-        return open_dataset(workspace.out)
+            convert_to_folder(adapter, rules, output, budget, workers_there)
+        return open_dataset(output.path)
 
 
 def _location(data: object, scheduler: str | None) -> object:
@@ -64,9 +71,3 @@ def _location(data: object, scheduler: str | None) -> object:
     path = Path(data).expanduser()
     # A cluster's workers have working folders of their own.
     return str(path.resolve() if scheduler else path)
-
-
-def _folder(out: str | Path, overwrite: bool) -> Workspace:
-    if "://" in str(out):
-        raise InputError("Only a cluster writes to object storage. Pass --scheduler, or a folder.")
-    return Workspace(Path(out).expanduser().resolve(), overwrite)

@@ -10,18 +10,16 @@ from pulse_interop.api.inputs import as_dataset
 from pulse_interop.api.labels import label_table
 from pulse_interop.exports.meds import write_meds
 from pulse_interop.exports.yaib import write_yaib
+from pulse_interop.outputs import Output
+from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import targets
-from pulse_interop.tables.output import check_free, new_folder
 from pulse_interop.tasks.label_files import DEFAULT_HOURS
 from pulse_interop.tasks.labelling import label
 from pulse_interop.tasks.splits import split
 
 log = logging.getLogger(__name__)
-
-# A file of each layout that only this export writes, and other makers of MEDS or YAIB data do not.
-_MARKS = ("metadata/stays.parquet", "ids.parquet")
 
 
 def export(
@@ -52,26 +50,19 @@ def export(
         raise InputError("--like-yaib is for --to yaib only.")
     if splits is not None and to == "yaib":
         raise InputError("--splits is for --to meds only: YAIB draws its own.")
-    out = Path(out).expanduser()
-    _check_replaceable(out, overwrite)
-    with as_dataset(data, source, mapping, options) as dataset:
-        if dataset.path and dataset.path.resolve().is_relative_to(out.resolve()):
-            raise InputError(f"Writing {out} would replace the dataset. Name a new folder.")
-        with new_folder(out, overwrite) as folder:
-            if to == "meds":
-                parts = split(dataset.stay_table, splits, seed)
-                write_meds(dataset, folder, parts, _meds_labels(dataset, tasks, hours, cohort))
-            else:
-                labels = _yaib_labels(dataset, tasks, hours, cohort)
-                write_yaib(dataset, folder, labels, int(hours), like_yaib=like_yaib)
-    return out
-
-
-def _check_replaceable(out: Path, overwrite: bool) -> None:
-    filled = out.is_dir() and any(out.iterdir())
-    if filled and not any((out / mark).is_file() for mark in _MARKS):
-        raise InputError(f"{out} exists and is no earlier export, so it is not replaced.")
-    check_free(out, overwrite)
+    inputs = [data, tasks, cohort, splits, mapping, *options.values()]
+    with (
+        Output(out, written.EXPORT, overwrite, inputs).claimed() as output,
+        as_dataset(data, source, mapping, options) as dataset,
+    ):
+        if to == "meds":
+            parts = split(dataset.stay_table, splits, seed)
+            write_meds(dataset, output.draft, parts, _meds_labels(dataset, tasks, hours, cohort))
+        else:
+            labels = _yaib_labels(dataset, tasks, hours, cohort)
+            write_yaib(dataset, output.draft, labels, int(hours), like_yaib=like_yaib)
+        output.publish()
+    return Path(out).expanduser()
 
 
 def _meds_labels(dataset: Dataset, tasks: Any, hours: int, cohort: Any) -> pa.Table:

@@ -1,16 +1,16 @@
 """The `demo` command: the other commands, in turn, on an invented hospital."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pulse_interop.cli.options import Overwrite
-from pulse_interop.schemas.errors import InputError
 
 _PATIENTS = 1500
-_MARK = "SYNTHETIC.txt"
+_NOTICE = "`pulse-interop demo` wrote this folder. Its patients are invented.\n"
 
 
 def demo(
@@ -21,25 +21,27 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Convert a synthetic hospital's OMOP database, then fine-tune, evaluate and predict."""
-    import shutil
-
     from pulse_interop.cli.printing import console
-    from pulse_interop.tables.output import check_free
+    from pulse_interop.outputs import Output
+    from pulse_interop.schemas import written
     from pulse_interop.testing.hospital import synthetic_hospital
     from pulse_interop.testing.writers import omop
 
     out = out.expanduser()
-    held = {entry.name for entry in out.glob("*")}
-    if held and _MARK not in held:
-        raise InputError(f"{out} exists and is no earlier demo, so it is not replaced.")
-    check_free(out, overwrite)
-    if held:
-        shutil.rmtree(out)
-    out.mkdir(0o700, parents=True, exist_ok=True)
-    (out / _MARK).write_text("`pulse-interop demo` wrote this folder. Its patients are invented.\n")
-    database = omop.write(synthetic_hospital(_PATIENTS), out / "hospital.duckdb")
-    console.print(f"Wrote {database}: an OMOP database of {_PATIENTS:,} SYNTHETIC patients.")
+    database = out / "hospital.duckdb"
+    with Output(out, written.DEMO, overwrite).claimed() as output:
+        (output.draft / "SYNTHETIC.txt").write_text(_NOTICE)
+        omop.write(synthetic_hospital(_PATIENTS), output.draft / database.name)
+        output.publish()
+        console.print(f"Wrote {database}: an OMOP database of {_PATIENTS:,} SYNTHETIC patients.")
+        for arguments in _commands(database, out, overwrite):
+            typed = f"\n$ pulse-interop {shlex.join(arguments)}"
+            console.print(typed, style="bold", soft_wrap=True)
+            context.find_root().command.main(arguments, standalone_mode=False)
+    console.print(f"\nAll of it is in {out}. The patients are invented: the figures prove nothing.")
 
+
+def _commands(database: Path, out: Path, overwrite: bool) -> Iterator[list[str]]:
     dataset, model = out / "dataset", out / "model"
     for command in (
         ["convert", "--source", "omop", database, "--set", "follow_up_days=365", "--out", dataset],
@@ -48,7 +50,6 @@ def demo(
         ["evaluate", model, dataset, "--out", out / "evaluation"],
         ["predict", model, dataset, "--out", out / "risks.csv"],
     ):
-        arguments = list(map(str, command))
-        console.print(f"\n$ pulse-interop {shlex.join(arguments)}", style="bold", soft_wrap=True)
-        context.find_root().command.main(arguments, standalone_mode=False)
-    console.print(f"\nAll of it is in {out}. The patients are invented: the figures prove nothing.")
+        # `inspect` replaces its page without being asked.
+        flags = ["--overwrite"] if overwrite and command[0] != "inspect" else []
+        yield [*map(str, command), *flags]

@@ -63,6 +63,7 @@ def write_meds(dataset: Dataset, folder: Path, parts: pa.Table, labels: pa.Table
         stays.select("subject_id", "patient_id", "stay_id", "admitted_at"),
         metadata / "stays.parquet",
     )
+    _write_labels(labels, stays, folder / "labels")
     about = {
         "dataset_name": dataset.manifest.source + (" (synthetic)" * dataset.manifest.synthetic),
         "dataset_version": dataset.manifest.fingerprint,
@@ -71,9 +72,9 @@ def write_meds(dataset: Dataset, folder: Path, parts: pa.Table, labels: pa.Table
         "meds_version": MEDS_VERSION,
         "raw_source_id_columns": ["stay_id"],
         "other_extension_columns": ["occurred_at"],
+        "tasks": sorted(task.name for task in folder.glob("labels/*")),
     }
     (metadata / "dataset.json").write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
-    _write_labels(labels, stays, folder / "labels")
 
 
 def _placed(dataset: Dataset, parts: pa.Table) -> pl.DataFrame:

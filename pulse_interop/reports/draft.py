@@ -1,13 +1,14 @@
 """The draft mapping: every unmapped code with a suggestion, for the user to accept or correct."""
 
 import filecmp
+import shutil
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
+from pulse_interop.outputs import Output
 from pulse_interop.reports.codes import Code
 from pulse_interop.reports.suggestions import Suggestion, suggest
 from pulse_interop.reports.suppression import counted
@@ -56,23 +57,20 @@ def draft_table(unmapped: list[Unmapped]) -> pa.Table:
     return pa.Table.from_pylist([_row(entry) for entry in unmapped], _DRAFT)
 
 
-def write_draft(draft: pa.Table, page: Path) -> Path:
-    """Write the draft beside the page. An earlier one may have been edited, so it is kept."""
+def write_draft(draft: pa.Table, page: Output) -> Path:
+    """Write the draft beside the page. An earlier one may have been filled in, so it is kept."""
+    fresh = page.work / "mapping.csv"
+    write_table(draft, fresh)
+    named = Path(page.name).expanduser()
     for number in count(1):
-        path = page.with_name(f"{page.stem}-mapping{f'-{number}' if number > 1 else ''}.csv")
+        path = named.with_name(f"{named.stem}-mapping{f'-{number}' if number > 1 else ''}.csv")
         if not path.exists():
-            write_table(draft, path)
+            fresh.chmod(0o600)
+            shutil.move(fresh, path)
             break
-        if _holds(path, draft):
+        if filecmp.cmp(fresh, path, shallow=False):
             break
     return path
-
-
-def _holds(path: Path, draft: pa.Table) -> bool:
-    with TemporaryDirectory() as folder:
-        fresh = Path(folder, "draft.csv")
-        write_table(draft, fresh)
-        return filecmp.cmp(fresh, path, shallow=False)
 
 
 def _row(entry: Unmapped) -> dict[str, object]:

@@ -1,7 +1,6 @@
 """Rendering a page. Every value is escaped, and the page may load nothing and run nothing."""
 
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pulse_interop import __version__
 from pulse_interop.reports.suppression import SMALLEST, counted, rounded, share
-
-# Lets a later run tell its own page from a file that it must not replace.
-SIGNATURE = '<meta name="generator" content="pulse-interop'
 
 _UCUM_IN_PRINT = {
     "10*3": "10³",
@@ -30,11 +26,6 @@ _UCUM_IN_PRINT = {
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
-
-
-def is_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        return SIGNATURE.encode() in file.read(1024)
 
 
 def number(value: float) -> str:

@@ -22,10 +22,10 @@ def test_an_export_that_fails_midway_leaves_the_earlier_one(tmp_path, to):
     assert {file: file.read_bytes() for file in tmp_path.rglob("*.parquet")} == before
 
 
-def test_an_export_never_replaces_its_own_dataset(tmp_path):
+def test_an_export_never_replaces_its_own_input(tmp_path):
     out = pi.export(STAYS, "meds", tmp_path / "out")
-    with pytest.raises(pi.InputError, match="replace the dataset"):
-        pi.export(replace(STAYS, path=out / "site"), "meds", out, overwrite=True)
+    with pytest.raises(pi.InputError, match="replace an input"):
+        pi.export(STAYS, "meds", out, splits=out / "metadata/stays.parquet", overwrite=True)
 
 
 def test_overwriting_replaces_an_earlier_export_and_no_other_folder(tmp_path):
@@ -33,7 +33,7 @@ def test_overwriting_replaces_an_earlier_export_and_no_other_folder(tmp_path):
         out = pi.export(STAYS, to, tmp_path / "out", cohort="all", overwrite=True)
     assert not (out / "metadata").exists()
     (tmp_path / "thesis.txt").write_text("the only copy")
-    with pytest.raises(pi.InputError, match="no earlier export"):
+    with pytest.raises(pi.InputError, match="not an earlier export"):
         pi.export(STAYS, "meds", tmp_path, overwrite=True)
     assert (tmp_path / "thesis.txt").exists()
 

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
-from pulse_interop.harmonize.engine.workspace import Workspace
-from pulse_interop.schemas.dataset import MANIFEST
+from pulse_interop.outputs import Output
 from pulse_interop.schemas.errors import InputError, TransientError
 
 try:
@@ -38,36 +37,34 @@ def cluster_executor(address: str) -> Iterator[Executor]:
             ) from error
 
 
-class ObjectWorkspace(Workspace):
+class ObjectOutput(Output):
     """In object storage, which has neither locks nor renames."""
 
-    def __init__(self, url: str, overwrite: bool) -> None:
+    def _located(self, path: str | Path) -> Path:
         try:
-            out: Any = UPath(url.rstrip("/"), use_listings_cache=False)
+            out: Any = UPath(str(path).rstrip("/"), use_listings_cache=False)
             self._storage = out.fs
         except (ImportError, ValueError) as error:
-            raise InputError(f"Cannot write to {url}: {error}") from error
-        super().__init__(cast(Path, out), overwrite)
+            raise InputError(f"Cannot write to {path}: {error}") from error
+        return cast(Path, out)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         # The scheduler ends the lease of a run that was killed.
-        lease = distributed.Semaphore(name=f"pulse-interop {self.out}")
+        lease = distributed.Semaphore(name=f"pulse-interop {self.path}")
         if not lease.acquire(timeout=1):
-            raise self._busy()
+            raise self._is_busy()
         try:
             yield
         finally:
             lease.release()
 
-    def _publish(self) -> None:
-        self._discard_receipts()
-        # Only a folder with a manifest passes for a dataset, so that goes first and comes last.
-        (self.out / MANIFEST).unlink(missing_ok=True)
-        self._remove(self.out)
-        for file in [*self.dataset.rglob("*.parquet"), self.dataset / MANIFEST]:
-            self._storage.cp_file(str(file), str(self.out / file.relative_to(self.dataset)))
+    def _renamed_whole(self, draft: Path) -> bool:
+        return False
 
-    def _remove(self, folder: Path) -> None:
-        if folder.exists():
-            self._storage.rm(str(folder), recursive=True)
+    def _move(self, file: Path, target: Path) -> None:
+        self._storage.cp_file(str(file), str(target))
+
+    def remove(self, entry: Path) -> None:
+        if entry.exists():
+            self._storage.rm(str(entry), recursive=True)

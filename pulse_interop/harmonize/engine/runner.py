@@ -14,6 +14,7 @@ from pulse_interop.harmonize.audit import Tally, renumbered_tally
 from pulse_interop.harmonize.engine.budget import Budget
 from pulse_interop.harmonize.engine.manifest import with_manifest
 from pulse_interop.harmonize.engine.progress import Progress
+from pulse_interop.harmonize.engine.receipts import discard_receipts, stage_folder
 from pulse_interop.harmonize.engine.runs import extents, plan_shards
 from pulse_interop.harmonize.engine.stages import (
     PartSummary,
@@ -22,11 +23,11 @@ from pulse_interop.harmonize.engine.stages import (
     write_parquet,
     write_shard,
 )
-from pulse_interop.harmonize.engine.workspace import Workspace
 from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.mapping import Mapping
 from pulse_interop.harmonize.placement import StayIndex
 from pulse_interop.harmonize.stays import Admissions, harmonize_stays
+from pulse_interop.outputs import Output
 from pulse_interop.schemas.dataset import MANIFEST
 
 logger = logging.getLogger(__name__)
@@ -37,19 +38,19 @@ Result = TypeVar("Result")
 def convert_to_folder(
     adapter: Adapter[Any],
     mapping: Mapping,
-    workspace: Workspace,
+    output: Output,
     budget: Budget,
     executor: Executor,
 ) -> None:
     """Convert on `executor`'s workers, going on from whatever an earlier run finished."""
-    with workspace.claimed(), Progress() as progress:
+    with output.claimed(), Progress() as progress:
         progress.begin("Finding stays")
         # Taken first, so that a change during the run is seen by the next one.
         fingerprint = adapter.fingerprint() or uuid.uuid4()
         admissions = harmonize_stays(adapter.stays())
         names = list(adapter.parts())
         inputs = (adapter.name, adapter.options.model_dump_json(), fingerprint, names)
-        runs = workspace.stage("runs", inputs)
+        runs = stage_folder(output, "runs", inputs)
 
         index = StayIndex(admissions.table)
         on_rows = progress.count_rows if isinstance(executor, ThreadPoolExecutor) else None
@@ -62,7 +63,7 @@ def convert_to_folder(
         catalogue = Catalogue((item for part in parts for item in part.items), mapping)
         _warn_of_typos(mapping, catalogue, admissions)
         shards, dropped = _plan(parts, admissions, catalogue, budget)
-        folder = workspace.stage("dataset", (inputs, catalogue.meanings, budget.shard_rows))
+        folder = stage_folder(output, "dataset", (inputs, catalogue.meanings, budget.shard_rows))
         (folder / "events").mkdir(0o700, exist_ok=True)
         write = partial(
             write_shard, runs=runs, catalogue=catalogue, lab_delay=adapter.options.lab_delay
@@ -79,6 +80,8 @@ def convert_to_folder(
         write_parquet(dataset.diagnosis_table, folder / "diagnoses.parquet")
         write_parquet(dataset.audit_table, folder / "audit.parquet")
         (folder / MANIFEST).write_text(dataset.manifest.to_json(), encoding="utf-8")
+        discard_receipts(folder)
+        output.publish(folder)
 
 
 def _warn_of_typos(mapping: Mapping, catalogue: Catalogue, admissions: Admissions) -> None:

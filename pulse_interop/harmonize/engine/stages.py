@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pulse_interop.adapters.contract import Adapter
+from pulse_interop.harmonize.engine.receipts import read_receipt, write_receipt
 from pulse_interop.harmonize.engine.runs import (
     Extent,
     Run,
@@ -23,7 +24,6 @@ from pulse_interop.harmonize.engine.runs import (
     sorted_runs,
     write_run,
 )
-from pulse_interop.harmonize.engine.workspace import read_receipt, write_receipt
 from pulse_interop.harmonize.events import ShardSummary, build_events
 from pulse_interop.harmonize.gather import Gatherer
 from pulse_interop.harmonize.items import Catalogue, Item

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[3]
 PROGRAM = """
 import os, resource, signal, sys
 import pulse_interop as pi
-from pulse_interop.harmonize.engine import stages, workspace
+from pulse_interop.harmonize.engine import runner, stages
 from tests.harmonize.invented import Generated
 
 def kill_at_call(owner, name, call):
@@ -65,9 +65,7 @@ def test_a_run_killed_while_reading_goes_on_with_the_unfinished_parts(source):
     assert same_tables(dataset, pi.convert(Generated, source))
 
 
-@pytest.mark.parametrize(
-    "fault", ["stages, 'write_parquet', 1", "workspace.Workspace, '_publish', 0"]
-)
+@pytest.mark.parametrize("fault", ["stages, 'write_parquet', 1", "runner, 'discard_receipts', 0"])
 def test_a_run_killed_later_keeps_its_finished_shards(source, fault):
     assert start(source, f"kill_at_call({fault})", rows=200_000).wait() == -signal.SIGKILL
     written = (source.parent / ".out.partial/dataset/events/00000.parquet").stat().st_mtime_ns
@@ -88,7 +86,7 @@ def test_a_changed_input_or_option_starts_afresh(source, seed, options):
 
 
 def test_a_changed_mapping_is_applied_without_reading_again(source, tmp_path):
-    start(source, "kill_at_call(workspace.Workspace, '_publish', 0)").wait()
+    start(source, "kill_at_call(runner, 'discard_receipts', 0)").wait()
     (tmp_path / "site.csv").write_text("code,variable\nother,dbp\n")
     dataset = resumed(source, mapping=tmp_path / "site.csv")
     assert reads(source) == "abcd"
@@ -141,7 +139,7 @@ def test_a_dataset_is_replaced_only_when_asked_and_another_folder_never(tmp_path
         convert([], out=tmp_path / "out")
     replaced = convert([record("hr", 1, 90)], out=tmp_path / "out", overwrite=True)
     assert replaced.events()["value"].tolist() == [90]
-    with pytest.raises(pi.InputError, match="is not a dataset"):
+    with pytest.raises(pi.InputError, match="is not an earlier dataset"):
         convert([], out=tmp_path / "out" / "events", overwrite=True)
 
 
