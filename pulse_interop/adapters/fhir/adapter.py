@@ -8,9 +8,8 @@ from typing import Any, Final
 
 import pyarrow as pa
 
-from pulse_interop.adapters import mimic_items
+from pulse_interop.adapters import mimic_items, standard_codes
 from pulse_interop.adapters.contract import Adapter
-from pulse_interop.adapters.fhir import terminology
 from pulse_interop.adapters.fhir.feed import Feed, MemoryFeed
 from pulse_interop.adapters.fhir.files import FileFeed
 from pulse_interop.adapters.fhir.options import FhirOptions
@@ -29,7 +28,7 @@ class FhirAdapter(Adapter[FhirOptions]):
 
     name = "fhir"
     options_type = FhirOptions
-    mappings = (mimic_items.MAPPING, terminology.MAPPING)
+    mappings = (mimic_items.MAPPING, standard_codes.MAPPING)
 
     def __init__(self, location: Any, options: FhirOptions) -> None:
         super().__init__(location, options)

@@ -6,12 +6,12 @@ Each function returns cells of a raw record, and is called once for resources th
 import re
 from typing import Final
 
-from pulse_interop.adapters import mimic_items
+from pulse_interop.adapters import mimic_items, standard_codes
 from pulse_interop.adapters.fhir import terminology
 from pulse_interop.adapters.fhir.bundles import CORRECTED
 from pulse_interop.adapters.fhir.directory import Directory, drug
 from pulse_interop.adapters.fhir.layouts import Element
-from pulse_interop.adapters.fhir.terminology import MAPPING, codes, codings, column, unit, wording
+from pulse_interop.adapters.fhir.terminology import codes, codings, unit, wording
 
 # The `drop` of an observation that only holds its components.
 PANEL: Final = "panel"
@@ -26,16 +26,7 @@ _NO_EVENT: Final = {
 # Anything longer is prose, which may name people.
 _LONGEST_TEXT: Final = 64
 
-# LOINC numbers the answers of each part of the Glasgow Coma Scale in order.
-_GCS_ANSWERS: Final = (
-    ("LA6553-7", "LA6554-5", "LA6555-2", "LA6556-0"),
-    ("LA6557-8", "LA6558-6", "LA6559-4", "LA6560-2", "LA6561-0"),
-    ("LA6562-8", "LA6563-6", "LA6564-4", "LA6565-1", "LA6566-9", "LA6567-7"),
-)
-_SCORES: Final = {code: score for part in _GCS_ANSWERS for score, code in enumerate(part, 1)}
-
-_INTRAVENOUS_CODES: Final = {"47625008", "255560000", "418114005", "419993007"}
-_INTRAVENOUS: Final = re.compile(r"ven(ous|.se?)|\bi\.?v|infus|central|osseous", re.IGNORECASE)
+_STANDARD_ROUTES: Final = ("snomed/", "edqm/")
 # MIMIC's medication record marks these as completed.
 _WITHHELD: Final = re.compile(r"not (given|flushed|started|applied)|hold dose", re.IGNORECASE)
 
@@ -43,10 +34,12 @@ _WITHHELD: Final = re.compile(r"not (given|flushed|started|applied)|hold dose", 
 def observation(resource: Element) -> Element:
     """Describe an Observation, or a component with its Observation's other elements."""
     cells = _coded(resource.get("code")) | _result(resource)
+    known = standard_codes.first_mapped(codes(resource.get("code")))
     kind = _kind(resource.get("category") or ())
     answered = cells.get("value") is not None or cells.get("text")
     return cells | {
         "kind": kind,
+        "unit": standard_codes.with_analyte(cells.get("unit"), known),
         "revises": _status(resource) in CORRECTED,
         "provisional": _status(resource) == "preliminary",
         "drop": _first_reason(
@@ -62,11 +55,11 @@ def administration(resource: Element, directory: Directory) -> Element:
     """Describe a MedicationAdministration."""
     dosage, given = resource.get("dosage") or {}, drug(resource, directory)
     cells = _coded(given)
-    needs_vein = any(code in column(MAPPING, "route") for code in codes(given))
-    if needs_vein and (route := _other_route(dosage.get("route"))):
-        # Epinephrine in a muscle or phenylephrine in the nose is no vasopressor.
-        cells |= {"code": f"{cells['code']} ({route})", "synonyms": None}
     rate = dosage.get("rateQuantity")
+    has_rate = bool(rate or dosage.get("rateRatio"))
+    known, route = standard_codes.first_mapped(codes(given)), dosage.get("route")
+    if not standard_codes.counts_by_route(known, _route(route), has_rate=has_rate):
+        cells |= {"code": f"{cells['code']} ({wording(route) or 'no route'})", "synonyms": None}
     method = wording(dosage.get("method"))
     return (
         cells
@@ -84,11 +77,12 @@ def administration(resource: Element, directory: Directory) -> Element:
 def procedure(resource: Element) -> Element:
     """Describe a Procedure."""
     concept = resource.get("code")
-    texts = column(MAPPING, "text") | mimic_items.VENTILATION
+    texts = (mimic_items.VENTILATION.get(code) for code in codes(concept))
+    text = next(filter(None, texts), standard_codes.first_mapped(codes(concept)).text)
     systems = map(terminology.icd_version, codings(concept))
     return _coded(concept) | {
         "kind": "procedure",
-        "text": next((texts[code] for code in codes(concept) if code in texts), None),
+        "text": text or None,
         "order_name": wording(resource.get("category")),
         "drop": _first_reason(
             _invalid(resource), (codings(concept) and all(systems), "coded for billing, afterwards")
@@ -127,7 +121,8 @@ def _score(answer: Element) -> float | None:
             if (extension["url"] or "").endswith(("ordinalValue", "itemWeight")):
                 score: float | None = extension["valueDecimal"]
                 return score
-    scores = (_SCORES.get(coding["code"]) for coding in codings(answer))
+    # An answer's code is LOINC's whatever system it was sent under.
+    scores = (standard_codes.gcs_scores().get(f"loinc/{one['code']}") for one in codings(answer))
     return next(filter(None, scores), None)
 
 
@@ -164,10 +159,10 @@ def _kind(categories: list[Element] | tuple[()]) -> str | None:
     return None
 
 
-def _other_route(route: Element | None) -> str | None:
-    by_code = any(coding.get("code") in _INTRAVENOUS_CODES for coding in codings(route))
-    by_name = any(map(_INTRAVENOUS.search, terminology.spellings([route] if route else [])))
-    return None if by_code or by_name else wording(route)
+def _route(route: Element | None) -> standard_codes.Route:
+    standard = [code for code in codes(route) if code.startswith(_STANDARD_ROUTES)]
+    names = (coding.get(name) for coding in codings(route) for name in ("code", "display"))
+    return standard_codes.route(standard, [(route or {}).get("text"), *names])
 
 
 def _status(resource: Element) -> str:

@@ -6,12 +6,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Final
 
-from pulse_interop.adapters import mimic_items
+from pulse_interop.adapters import mimic_items, standard_codes
 from pulse_interop.adapters.fhir.layouts import Element
 from pulse_interop.schemas.bundled import bundled_rows
-
-MAPPING: Final = Path(__file__).with_name("codes.csv")
-ICU_CODES: Final = Path(__file__).with_name("icu_codes.csv")
 
 MIMIC_SYSTEM: Final = "http://mimic.mit.edu/fhir/mimic/CodeSystem/mimic-"
 _MIMIC_ITEMS: Final = ("chartevents-d-items", "d-labitems", "d-items", "medication-icu")
@@ -28,6 +25,7 @@ PREFIXES: Final = {
     "http://fhir.de/CodeSystem/bfarm/atc": "atc/",
     "http://snomed.info/sct": "snomed/",
     "urn:oid:2.16.840.1.113883.6.96": "snomed/",
+    "http://standardterms.edqm.eu": "edqm/",
     "http://terminology.hl7.org/CodeSystem/v3-RoleCode": "role/",
     "http://hl7.org/fhir/v3/RoleCode": "role/",
     "http://www.cdc.gov/nhsn/cdaportal/terminology/codesystem/hsloc.html": "hsloc/",
@@ -53,9 +51,10 @@ def codes(concept: Element | None) -> list[str]:
         for coding in codings(concept)
         if coding.get("code") and (system := _system(coding.get("system") or "local"))
     )
-    if not named and (text := label(concept)):
-        return [f"text/{text}"]
-    return [code for _, code in named]
+    generic = [code for _, code in named if standard_codes.is_generic(code)]
+    specific = [code for _, code in named if code not in generic]
+    name = (concept or {}).get("text") if generic else label(concept)
+    return (specific or ([f"text/{name}"] if name else [])) + generic
 
 
 @lru_cache(1024)
@@ -101,6 +100,6 @@ def icd_version(coding: Element) -> str | None:
 
 
 @cache
-def column(file: Path, name: str) -> dict[str, str]:
-    """Return the filled cells in a column of one of the tables of codes, by code."""
-    return {row["code"]: row[name] for row in bundled_rows(file) if row[name]}
+def icu_codes() -> list[str]:
+    """List the standard codes of a location or an encounter that mean intensive care."""
+    return [row["code"] for row in bundled_rows(Path(__file__).with_name("icu_codes.csv"))]

@@ -49,7 +49,7 @@ class IcuFinder:
         self._directory = directory
         self._all = options.all_encounters
         self._by_default = not (options.icu_locations or options.icu_types)
-        standard = terminology.column(terminology.ICU_CODES, "label") if self._by_default else ()
+        standard = terminology.icu_codes() if self._by_default else ()
         self._locations = {name.casefold() for name in (*standard, *options.icu_locations)}
         self._types = {name.casefold() for name in (*standard, *options.icu_types)}
         if self._by_default:

@@ -10,7 +10,7 @@ from typing import Any, Final
 import polars as pl
 import pyarrow as pa
 
-from pulse_interop.adapters import Adapter
+from pulse_interop.adapters import Adapter, standard_codes
 from pulse_interop.adapters.omop import cdm, vocabulary
 from pulse_interop.adapters.omop.diagnoses import read_diagnoses
 from pulse_interop.adapters.omop.items import describe
@@ -44,7 +44,7 @@ class Omop(Adapter[OmopOptions]):
 
     name = "omop"
     options_type = OmopOptions
-    mappings = (vocabulary.MAPPING, vocabulary.MAPPING.with_name("misfiled.csv"))
+    mappings = (standard_codes.MAPPING, Path(__file__).with_name("misfiled.csv"))
     kinds = KINDS
 
     def __init__(self, location: Any, options: OmopOptions) -> None:

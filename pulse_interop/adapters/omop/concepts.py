@@ -29,10 +29,13 @@ HINDSIGHT_TYPES: Final = frozenset(
         *(32859, 32860, 32861, 32869, 32871, 32872, 32873),
         *range(38000183, 38000245),  # a diagnosis by its position on a claim
         *range(38000248, 38000275),  # a procedure, likewise
-        *(44786630, 44786631),  # primary and secondary procedure
+        *(44786630, 44786631, 42865906),  # a primary or secondary procedure, or one as a diagnosis
     }
 )
 # Cost containment. OHDSI's conversion of MIMIC-IV files the bill's DRG here, dated at admission.
 DIAGNOSIS_RELATED_GROUP: Final = 4296248
 
-INTRAVENOUS: Final = 4171047
+# The signs of a result that lies beyond what can be measured.
+OPERATORS: Final = {4171756: "<", 4171754: "<=", 4172704: ">", 4171755: ">="}
+# A site numbers its own concepts from here.
+FIRST_LOCAL: Final = 2_000_000_000

@@ -4,20 +4,20 @@ import re
 from collections.abc import Collection
 from typing import Final, NamedTuple
 
+from pulse_interop.adapters import standard_codes
 from pulse_interop.adapters.omop import concepts
-from pulse_interop.adapters.omop.vocabulary import (
-    BILLING,
-    GIVEN,
-    INTRAVENOUS,
-    Vocabulary,
-    mapped,
-    unit_codes,
-)
+from pulse_interop.adapters.omop.vocabulary import BILLING, Vocabulary, unit_codes
+from pulse_interop.adapters.standard_codes import Route, StandardCode
 from pulse_interop.schemas.variables import variables
 
 _CONCENTRATION: Final = re.compile(r"/ ?\d* ?([dmunµμ]|mc)?l\b|/mm3|/[hl]pf|osm", re.IGNORECASE)
 _RATE: Final = re.compile(r"(/|per) ?(24)? ?(min|minute|h|hr|hour|d|day)\b", re.IGNORECASE)
-_VEIN: Final = re.compile(r"i\.?v\b|ivp|intra-?ven", re.IGNORECASE)
+# For a site's mapping: the codes of a treatment that took place, and of a drug given into a vein.
+_PREFIXES: Final = {
+    Route.INTRAVENOUS: ("omop-given/", "omop-iv/"),
+    Route.UNSTATED: ("omop-given/",),
+    Route.OTHER: (),
+}
 
 
 class Written(NamedTuple):
@@ -31,6 +31,7 @@ class Written(NamedTuple):
     unit_source_value: str | None = None
     route_concept_id: int | None = None
     route_source_value: str | None = None
+    has_number: bool | None = None
 
 
 class Item(NamedTuple):
@@ -56,35 +57,60 @@ def describe(
         codes.append(f"omop-source/{source_value}")
     unit = _unit(row, vocabulary)
     kind = _kind(table, row, unit, administration_types)
+    is_rate = bool(_RATE.search(unit or ""))
     if row.concept_id and kind in ("input", "procedure"):
-        lineage = vocabulary.lineage(row.concept_id)
-        codes += [f"{prefix}{concept}" for prefix in _prefixes(row) for concept in lineage]
+        codes += _treatment_codes(row.concept_id, _route(row, vocabulary), vocabulary, is_rate)
+    elif row.concept_id and kind != "order":
+        codes += filter(None, [vocabulary.standard_code(row.concept_id)])
 
-    known = next((mapped()[code] for code in codes if code in mapped()), {})
-    if known and kind in (None, "procedure"):
-        kind = variables()[known["variable"]].kind
+    known = standard_codes.first_mapped(codes)
+    if known.variable and kind in (None, "procedure"):
+        kind = variables()[known.variable].kind
     # A quantity is a rate only if its unit says so. A total divided by the time that it took
     # would tell the model how an infusion was going to end.
-    is_total = table in ("drug_exposure", "device_exposure") and not _RATE.search(unit or "")
+    is_total = table in ("drug_exposure", "device_exposure") and not is_rate
     return Item(
         code=codes[0] if codes else None,
         synonyms="\n".join(codes[1:]) or None,
-        label=vocabulary.concept(row.concept_id).name or known.get("label") or source_value or None,
+        label=vocabulary.concept(row.concept_id).name or known.label or source_value or None,
         kind=kind,
-        unit=None if is_total or kind == "order" else unit,
+        unit=None if is_total or kind == "order" else standard_codes.with_analyte(unit, known),
         amount_unit=unit if is_total and kind != "order" else None,
-        text=known.get("text") or None,
-        drop="coded after discharge" if _is_hindsight(row, vocabulary) else None,
+        text=known.text or None,
+        drop="coded after discharge" if _is_hindsight(table, row, known, vocabulary) else None,
     )
+
+
+def _treatment_codes(
+    concept_id: int, route: Route, vocabulary: Vocabulary, is_rate: bool
+) -> list[str]:
+    """A product or procedure also goes by the codes of its ancestors."""
+    lineage = vocabulary.lineage(concept_id)
+    codes = [f"{prefix}{concept}" for prefix in _PREFIXES[route] for concept in lineage]
+    rows = map(standard_codes.by_code().get, filter(None, map(vocabulary.standard_code, lineage)))
+    return codes + [
+        row.code
+        for row in filter(None, rows)
+        if standard_codes.counts_by_route(row, route, has_rate=is_rate)
+    ]
+
+
+def _route(row: Written, vocabulary: Vocabulary) -> Route:
+    concept_id = row.route_concept_id or 0
+    codes = [f"omop/{concept_id}"] if 0 < concept_id < concepts.FIRST_LOCAL else []
+    names = (vocabulary.concept(concept_id).name, row.route_source_value)
+    return standard_codes.route(codes, names)
 
 
 def _unit(row: Written, vocabulary: Vocabulary) -> str | None:
     """The concept comes first: an ETL that converts a value leaves the old unit as its source."""
     if not row.unit_concept_id:
         return row.unit_source_value
+    concept = vocabulary.concept(row.unit_concept_id)
     return (
         unit_codes().get(row.unit_concept_id)
-        or vocabulary.concept(row.unit_concept_id).code
+        # SNOMED's code for a unit is a number, and its name is the unit.
+        or (concept.code if concept.vocabulary == "UCUM" else concept.name)
         or row.unit_source_value
         or f"concept {row.unit_concept_id}"
     )
@@ -104,16 +130,13 @@ def _kind(
     return "lab" if is_lab else None
 
 
-def _prefixes(row: Written) -> tuple[str, ...]:
-    """Phenylephrine up the nose is no vasopressor."""
-    if row.route_concept_id == concepts.INTRAVENOUS or _VEIN.match(row.route_source_value or ""):
-        return GIVEN, INTRAVENOUS
-    return () if row.route_concept_id else (GIVEN,)
-
-
-def _is_hindsight(row: Written, vocabulary: Vocabulary) -> bool:
+def _is_hindsight(table: str, row: Written, known: StandardCode, vocabulary: Vocabulary) -> bool:
+    # Type concepts are often wrong, and a measured number was there before any bill was written.
+    if row.has_number and (table == "measurement" or known.variable):
+        return False
+    coded_as = (vocabulary.concept(one) for one in (row.concept_id, row.source_concept_id))
     return (
         row.type_concept_id in concepts.HINDSIGHT_TYPES
         or row.concept_id == concepts.DIAGNOSIS_RELATED_GROUP
-        or vocabulary.concept(row.source_concept_id).vocabulary in BILLING
+        or any(concept.vocabulary in BILLING for concept in coded_as)
     )

@@ -10,9 +10,19 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.adapters.columns import among, encoded, numbers, only, per_value, prefixed
+from pulse_interop.adapters import standard_codes
+from pulse_interop.adapters.columns import (
+    among,
+    either,
+    encoded,
+    looked_up,
+    numbers,
+    only,
+    per_value,
+    prefixed,
+)
 from pulse_interop.adapters.combinations import combinations
-from pulse_interop.adapters.omop import cdm
+from pulse_interop.adapters.omop import cdm, concepts
 from pulse_interop.adapters.omop.items import Item, Written
 from pulse_interop.tables import CODE, INTEGER, NUMBER, Columns, Tables
 
@@ -45,7 +55,11 @@ _DOSE: Final = {
 # Largest first. A procedure's quantity is left unread, since some sites put its duration there.
 LAYOUTS: Final = {
     "measurement": Layout(
-        "measurement", "measurement", None, "value_as_number", _RESULT | {"measurement_time": CODE}
+        "measurement",
+        "measurement",
+        None,
+        "value_as_number",
+        _RESULT | {"measurement_time": CODE, "operator_concept_id": INTEGER},
     ),
     "observation": Layout(
         "observation",
@@ -100,10 +114,11 @@ class Records:
                 yield self._records(batch.combine_chunks().to_batches()[0])
 
     def _records(self, batch: pa.RecordBatch) -> pa.Table:
-        items = self._items(batch)
+        results = _results(batch) if self._layout.number == "value_as_number" else {}
+        items = self._items(batch, results.get("value"))
         records = {"patient_id": batch["person_id"], **items, **self._times(batch, items["kind"])}
-        if self._layout.number == "value_as_number":
-            records |= _results(batch)
+        if results:
+            records |= results
             # A ventilator's mode marks ventilation, but its number is no quantity.
             marks = among(items["kind"], ["procedure"])
             records["value"] = pc.if_else(marks, None, records["value"])
@@ -112,12 +127,16 @@ class Records:
                 records[name] = pc.if_else(items[unit].is_valid(), batch["quantity"], None)
         return pa.table(records)
 
-    def _items(self, batch: pa.RecordBatch) -> dict[str, pa.DictionaryArray]:
+    def _items(
+        self, batch: pa.RecordBatch, value: pa.Array | None
+    ) -> dict[str, pa.DictionaryArray]:
         prefixes = (f"{self._layout.prefix}_", "dose_")
         by_role = {
             name.removeprefix(prefixes[0]).removeprefix(prefixes[1]): batch[name]
             for name in batch.schema.names
         }
+        if value is not None:
+            by_role["has_number"] = value.is_valid()
         written = [by_role.get(role, pa.nulls(batch.num_rows)) for role in Written._fields]
         examples, index = combinations(written, batch.num_rows)
         items = map(self._describe, *(column.take(examples).to_pylist() for column in written))
@@ -180,21 +199,23 @@ def _spread(texts: tuple[str | None, ...], index: npt.NDArray[np.int32]) -> pa.D
 
 
 def _results(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    """A result with no number keeps its words, or else its concept."""
+    """A result with no number keeps its words, or else its concept. A bound keeps its sign."""
     value = batch["value_as_number"]
     wordy = value.is_null()
     rows = pc.indices_nonzero(wordy)
     concept = batch["value_as_concept_id"].take(rows)
+    answer = only(pc.not_equal(concept, 0), prefixed("omop/", concept))
     sources = [n for n in ("value_as_string", "value_source_value") if n in batch.schema.names]
-    text = encoded(
-        pc.coalesce(
-            *(batch[name].take(rows).dictionary_decode() for name in sources),
-            only(pc.not_equal(concept, 0), prefixed("omop/", concept)).dictionary_decode(),
-        )
-    )
+    words = (batch[name].take(rows).dictionary_decode() for name in sources)
+    text = encoded(pc.coalesce(*words, answer.dictionary_decode()))
+    scores = standard_codes.gcs_scores()
+    score = looked_up(answer, pa.array(scores.keys()), pa.array(scores.values(), NUMBER))
+    # Many ETLs leave a bound such as <0.01 in the source value alone.
+    value = pc.replace_with_mask(value, wordy, pc.coalesce(score, numbers(text)))
     indices = pc.replace_with_mask(pa.nulls(len(value), pa.int32()), wordy, text.indices)
-    return {
-        # Many ETLs leave a bound such as <0.01 in the source value alone.
-        "value": pc.replace_with_mask(value, wordy, numbers(text)),
-        "text": pa.DictionaryArray.from_arrays(indices, text.dictionary, safe=False),
-    }
+    text = pa.DictionaryArray.from_arrays(indices, text.dictionary, safe=False)
+    if "operator_concept_id" in batch.schema.names:
+        signs = map(pa.array, (concepts.OPERATORS.keys(), concepts.OPERATORS.values()))
+        sign = looked_up(batch["operator_concept_id"], *signs)
+        text = either(sign.is_valid(), sign, text)
+    return {"value": value, "text": text}

@@ -7,21 +7,19 @@ from typing import Final, NamedTuple
 
 import polars as pl
 
+from pulse_interop.adapters import standard_codes
 from pulse_interop.adapters.omop import cdm, concepts
 from pulse_interop.schemas.bundled import bundled_rows
+from pulse_interop.schemas.variables import variables
 from pulse_interop.tables import INTEGER, TEXT, Tables
 
-MAPPING: Final = Path(__file__).with_name("mapping.csv")
 TABLES: Final = ("concept", "concept_ancestor")
 
-# The mapping's codes for a treatment that took place, and for a drug that went into a vein.
-GIVEN: Final = "omop-given/"
-INTRAVENOUS: Final = "omop-iv/"
-
 ICD_SYSTEMS: Final = {"ICD9CM": "icd9", "ICD10CM": "icd10", "ICD10": "icd10"}
-BILLING: Final = (*ICD_SYSTEMS, "ICD9Proc", "ICD10PCS", "DRG")
+BILLING: Final = (*ICD_SYSTEMS, "ICD9Proc", "ICD10PCS", "DRG", "CPT4", "HCPCS")
+_PREFIXES: Final = {"LOINC": "loinc/", "SNOMED": "snomed/", "RxNorm": "rxnorm/"}
 # A full vocabulary has millions of concepts, most of them packs of drugs.
-_WORTH_KEEPING: Final = (*BILLING, "LOINC", "SNOMED", "RxNorm", "UCUM", "Visit")
+_WORTH_KEEPING: Final = (*BILLING, *_PREFIXES, "UCUM", "Visit")
 
 
 class Concept(NamedTuple):
@@ -31,15 +29,9 @@ class Concept(NamedTuple):
 
 
 @cache
-def mapped() -> dict[str, dict[str, str]]:
-    """Return the mapping's rows by code."""
-    return {row["code"]: row for row in bundled_rows(MAPPING)}
-
-
-@cache
 def unit_codes() -> dict[int, str]:
     """Return UCUM codes by unit concept, for a site without the vocabulary."""
-    rows = bundled_rows(MAPPING.with_name("units.csv"))
+    rows = bundled_rows(Path(__file__).with_name("units.csv"))
     return {int(row["unit_concept_id"]): row["unit"] for row in rows}
 
 
@@ -48,9 +40,12 @@ class Vocabulary:
 
     def __init__(self, tables: Tables) -> None:
         self.concepts = _concepts(tables)
-        treatments = [code for code in mapped() if code.startswith((GIVEN, INTRAVENOUS))]
-        roots = {*concepts.ICU_ANCESTORS, *(int(code.split("/")[1]) for code in treatments)}
-        self._ancestors = _ancestors(tables, roots)
+        treatments = [
+            concept_id
+            for concept_id, row in standard_codes.by_concept_id().items()
+            if row.variable and variables()[row.variable].is_treatment
+        ]
+        self._ancestors = _ancestors(tables, {*concepts.ICU_ANCESTORS, *treatments})
 
     def concept(self, concept_id: int | None) -> Concept:
         if concept_id and len(self.concepts):
@@ -59,6 +54,14 @@ class Vocabulary:
             if found == concept_id:
                 return Concept(*fields)
         return Concept()
+
+    def standard_code(self, concept_id: int) -> str | None:
+        """Return a concept's LOINC, SNOMED or RxNorm code, as the table of standard codes would."""
+        if row := standard_codes.by_concept_id().get(concept_id):
+            return row.code
+        concept = self.concept(concept_id)
+        prefix = _PREFIXES.get(concept.vocabulary or "")
+        return prefix and f"{prefix}{concept.code}"
 
     def lineage(self, concept_id: int) -> list[int]:
         """Return a concept, then those of its ancestors that we know of, nearest first."""

@@ -8,9 +8,10 @@ from typing import Final
 
 import orjson
 
+from pulse_interop.adapters import standard_codes
 from pulse_interop.adapters.fhir.layouts import Element
 from pulse_interop.adapters.fhir.stays import TEST_DATA
-from pulse_interop.adapters.fhir.terminology import MAPPING, PREFIXES, UCUM, column
+from pulse_interop.adapters.fhir.terminology import PREFIXES, UCUM
 from pulse_interop.testing.hospital import Hospital
 from pulse_interop.testing.writers.native_units import in_native_units
 
@@ -48,12 +49,12 @@ def resources(hospital: Hospital) -> Iterator[Element]:
 
     systems = {prefix: system for system, prefix in reversed(PREFIXES.items())}
     concepts = {}
-    for code, variable in reversed(column(MAPPING, "variable").items()):
-        prefix, slash, item = code.partition("/")
+    for known in reversed(standard_codes.by_code().values()):
+        prefix, slash, item = known.code.partition("/")
         # The first code of each variable; but a ventilator's setting is not the ventilation.
-        if variable != "mech_vent" or prefix == "snomed":
-            label = column(MAPPING, "label")[code]
-            concepts[variable] = _concept(systems[prefix + slash], item) | {"text": label}
+        if prefix + slash in systems and (known.variable != "mech_vent" or known.text):
+            coded = _concept(systems[prefix + slash], item)
+            concepts[known.variable] = coded | {"text": known.label}
     for number, row in enumerate(in_native_units(hospital.records(), _UNITS).to_dicts()):
         describe = {"input": _administration, "procedure": _procedure}.get(
             row["kind"], _observation

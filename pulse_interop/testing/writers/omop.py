@@ -8,7 +8,8 @@ from typing import Final
 
 import polars as pl
 
-from pulse_interop.adapters.omop.vocabulary import mapped, unit_codes
+from pulse_interop.adapters import standard_codes
+from pulse_interop.adapters.omop.vocabulary import unit_codes
 from pulse_interop.testing.hospital import NAME, Hospital
 from pulse_interop.testing.writers.native_units import in_native_units
 
@@ -89,9 +90,12 @@ def _records(hospital: Hospital) -> pl.DataFrame:
         in_native_units(records.filter(american), _AMERICAN),
         in_native_units(records.filter(~american), _EUROPEAN),
     ]
-    # A variable's first concept in the mapping is its commonest.
-    rows = [row for row in mapped().values() if row["variable"] != "mech_vent" or row["text"]]
-    concepts = {row["variable"]: int(row["code"].split("/")[1]) for row in reversed(rows)}
+    # A variable's first concept is its commonest, but a ventilator's setting is not ventilation.
+    concepts = {
+        row.variable: concept_id
+        for concept_id, row in reversed(standard_codes.by_concept_id().items())
+        if row.variable != "mech_vent" or row.text
+    }
     return pl.concat(native).with_columns(concept_id=pl.col("variable").replace_strict(concepts))
 
 

@@ -132,6 +132,19 @@ def test_any_of_several_codings_maps_whatever_their_order(read, tmp_path_factory
     assert rows(read(observation(code={"coding": [local]}), mapping=mapping), "event") == [("hr",)]
 
 
+def test_the_code_that_every_vital_sign_shares_names_none_of_them(read):
+    def vital(hour, *codings, **text):
+        code = {"coding": [*concept("8716-3")["coding"], *codings], **text}
+        return observation(code=code, effectiveDateTime=at(hour))
+
+    dataset = read(
+        vital(1, {"system": "urn:oid:1.9", "code": "5"}, *concept("8889-8")["coding"]),
+        vital(2, {"system": "urn:oid:1.9", "code": "6"}),
+        vital(3, text="ICP"),
+    )
+    assert rows(dataset, "event") == [("hr",), ("urn:oid:1.9/6",), ("text/ICP",)]
+
+
 @pytest.mark.parametrize(
     ("time", "happened", "known"),
     [
@@ -254,20 +267,6 @@ def test_a_drug_is_found_through_its_medication_or_ingredients(read):
         ),
     )
     assert rows(dataset, "event", "value") == [("dopa_rate", 0.1)] * 4
-
-
-@pytest.mark.parametrize(
-    ("route", "event"),
-    [
-        (concept("47625008", SNOMED), "epi_rate"),
-        ({"text": "IV push"}, "epi_rate"),
-        (concept("78421000", SNOMED, display="Intramuscular"), "rxnorm/3992 (Intramuscular)"),
-    ],
-)
-def test_epinephrine_is_a_vasopressor_only_in_a_vein(route, event):
-    drug = concept("3992", RXNORM)
-    given = administration(medicationCodeableConcept=drug, dosage={"route": route})
-    assert rows(convert(*context(), given), "event") == [(event,)]
 
 
 def test_ventilation_is_an_interval_and_a_billing_code_is_no_input(read):

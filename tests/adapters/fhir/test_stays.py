@@ -18,6 +18,7 @@ from tests.adapters.fhir.worked import (
 )
 
 WARD = location(id="ward", name="Ward 7", type=[concept("HU", ROLE)])
+GERMAN_CONTACTS = "http://fhir.de/CodeSystem/kontaktart-de"
 ICD10 = "http://hl7.org/fhir/sid/icd-10-cm"
 
 
@@ -71,6 +72,7 @@ def test_an_icu_among_other_places_with_no_times_gives_no_invented_admission():
     "marks",
     [
         {"type": [concept("305351004", SNOMED)], "location": None},
+        {"type": [concept("intensivstationaer", GERMAN_CONTACTS)], "location": None},
         {"identifier": [{"system": "http://mimic.mit.edu/x/encounter-icu"}], "location": None},
         {"location": [{"location": ref("#icu")}], "contained": [location()]},
         {"location": [{"location": ref("Location?identifier=urn:units|5")}]},

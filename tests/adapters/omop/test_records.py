@@ -104,6 +104,75 @@ def test_a_unit_comes_from_its_concept_then_its_source_value_and_is_never_guesse
     assert dataset.manifest.counts["rows_dropped"] == 2
 
 
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        (result(3010813, 11.2, unit_concept_id=8961), ("wbc", 11.2)),
+        (result(3010813, 11.2, unit_concept_id=44777588), ("wbc", 11.2)),
+        (result(3010813, 11_200, unit_concept_id=8784), ("wbc", 11.2)),
+        (result(3007461, 15.5, unit_concept_id=32706), ("plt", 155)),
+        (result(3036277, 70, unit_concept_id=9330), ("height", 177.8)),
+        (result(3025315, 3200, unit_concept_id=9373), ("weight", 90.7185)),
+        (result(3025315, 81_500, unit_concept_id=8504), ("weight", 81.5)),
+        (result(3020891, 38.4, unit_concept_id=8653), ("temp", 38.4)),
+        (result(3004249, 95, unit_concept_id=4118323), ("sbp", 95)),
+        (result(3007194, 9, unit_concept_id=44777566), ("tgcs", 9)),
+        (result(3022217, 1.3, unit_concept_id=4124462), ("inr_pt", 1.3)),
+    ],
+)
+def test_common_unit_concepts_need_no_vocabulary(convert, row, expected):
+    assert seen(convert(measurement=[row])) == [pytest.approx(expected, abs=1e-4)]
+
+
+def test_a_unit_that_is_a_snomed_concept_goes_by_its_name_and_not_its_number(convert):
+    unit = {"concept_id": 77, "concept_name": "Gram/liter", "concept_code": "258794004"}
+    dataset = convert(
+        measurement=[result(3000963, 92, "g/dL", unit_concept_id=77)],
+        concept=[unit | {"vocabulary_id": "SNOMED"}],
+    )
+    assert seen(dataset) == [("hgb", 9.2)]
+
+
+def test_with_a_vocabulary_a_concept_whose_id_we_lack_maps_by_its_code(convert):
+    troponin = {"concept_id": 78, "concept_name": "hs-TnI", "concept_code": "89579-7"}
+    dataset = convert(
+        measurement=[result(78, 40, "ng/L")], concept=[troponin | {"vocabulary_id": "LOINC"}]
+    )
+    assert seen(dataset, columns=("event", "code", "value")) == [("tri", "omop/78", 0.04)]
+
+
+def test_an_operator_is_kept_as_text_beside_its_bound(convert):
+    operators = (4171756, 4171754, 4172703, 4171755, 4172704, 0, None)
+    rows = [result(551, n, operator_concept_id=one) for n, one in enumerate(operators)]
+    found = sorted(seen(convert(measurement=rows), columns=("value", "text")))
+    assert found == list(enumerate(["<", "<=", None, ">=", ">", None, None]))
+
+
+def test_a_measured_number_is_kept_whatever_its_type_concept_says(convert):
+    claimed = {"measurement_type_concept_id": 38000267}
+    billed = {"observation_type_concept_id": 32821, "value_as_number": 72}
+    dataset = convert(
+        measurement=[result(3012888, 55, **claimed), result(551, None, **claimed)],
+        observation=[billed | {"observation_concept_id": 3024171}, billed],
+    )
+    assert sorted(seen(dataset)) == [("dbp", 55), ("resp", 72)]
+    assert dataset.audit().groupby("reason")["rows"].sum()["coded after discharge"] == 2
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"procedure_type_concept_id": 42865906},
+        {"procedure_source_concept_id": 79},
+        {"procedure_concept_id": 79},
+    ],
+)
+def test_a_procedure_in_a_billing_vocabulary_is_never_an_input(convert, row):
+    billed = {"concept_id": 79, "concept_name": "Ventilation", "concept_code": "94002"}
+    dataset = convert(procedure_occurrence=[row], concept=[billed | {"vocabulary_id": "CPT4"}])
+    assert seen(dataset) == []
+
+
 def test_concept_0_goes_by_its_source_value_and_a_mapping_can_match_any_source_value(
     convert, tmp_path
 ):
