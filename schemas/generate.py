@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from pulse_interop.model.settings import Between
-from pulse_interop.schemas.dataset import Manifest
+from pulse_interop.schemas.manifest import Manifest
 from pulse_interop.tasks.definitions import TaskFile
 from pulse_interop.training.settings import Settings
 

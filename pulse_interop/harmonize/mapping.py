@@ -1,16 +1,22 @@
 """Which variable a source code stands for."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TypeAlias
 
 from pulse_interop.harmonize.units import conversion
 from pulse_interop.schemas.errors import InputError, did_you_mean
+from pulse_interop.schemas.reading import MappingRow, code_digest
 from pulse_interop.schemas.variables import Variable, variables
 from pulse_interop.tables import file_columns, read_file
 from pulse_interop.tables.base import TEXT
+
+# A CSV file, or the rows that a dataset or model keeps of one.
+SiteMapping: TypeAlias = str | Path | Sequence[MappingRow]
 
 
 @dataclass(frozen=True)
@@ -21,64 +27,86 @@ class Rule:
     unit: str | None = None
 
 
-class MappingFile:
-    """One CSV of `code`, `variable` and `unit`."""
+class Rules:
+    """The rows of one mapping, called `name` in messages.
 
-    def __init__(self, path: Path) -> None:
+    Codes are matched by their digests, since those are all that a model keeps of them.
+    """
+
+    def __init__(self, rows: Iterable[MappingRow], name: str) -> None:
         self._exact: dict[str, Rule] = {}
-        rows = read_file(path, {"code": TEXT, "variable": TEXT}, {"unit": TEXT}).to_pylist()
-        # A draft from `inspect` lists codes that nobody has decided on yet.
-        draft = "suggestion" in file_columns(path)
+        self._any_case: dict[str, Rule] = {}
+        self._patterns = []
+        checked = []
         for row in rows:
-            code, name, unit = ((row[column] or "").strip() for column in row)
-            if name and not code:
-                raise InputError(f'{path.name}: a row for "{name}" has no code.')
-            if not code or (draft and not name and not unit):
-                continue
-            rule = _rule(name, unit or None, f'{path.name}, code "{code}"')
-            if self._exact.setdefault(code, rule) != rule:
-                raise InputError(f'{path.name} maps "{code}" in two ways. Keep one of the rows.')
-        self._any_case = {code.casefold(): rule for code, rule in reversed(self._exact.items())}
-        self._patterns = [
-            (_pattern(code), rule) for code, rule in self._exact.items() if "*" in code
-        ]
+            rule = _rule(row.variable, row.unit, f'{name}, code "{row.code}"')
+            exact, any_case = row.digests
+            if self._exact.setdefault(exact, rule) != rule:
+                raise InputError(f'{name} maps "{row.code}" in two ways. Keep one of the rows.')
+            self._any_case.setdefault(any_case, rule)
+            if row.is_pattern:
+                self._patterns.append((_pattern(row.code), rule))
+            checked.append(MappingRow(row.code, rule.variable and rule.variable.name, rule.unit))
+        self.rows = tuple(dict.fromkeys(checked))
 
     def find(self, codes: Sequence[str]) -> Rule | None:
         """Return the rule of the first code that has one, trying patterns last."""
         for code in codes:
-            if rule := self._exact.get(code) or self._any_case.get(code.casefold()):
+            exact, any_case = code_digest(code), code_digest(code.casefold())
+            if rule := self._exact.get(exact) or self._any_case.get(any_case):
                 return rule
         matches = (rule for code in codes for found, rule in self._patterns if found.match(code))
         return next(matches, None)
 
-    def absent(self, codes: Iterable[str]) -> list[str]:
-        """List the codes that this file maps to a variable and that are not among `codes`."""
-        present = {code.casefold() for code in codes}
-        return [
-            code
-            for code, rule in self._exact.items()
-            if rule.variable and "*" not in code and code.casefold() not in present
-        ]
-
 
 class Mapping:
-    """An adapter's mapping files, with a site's own laid over them."""
+    """An adapter's mapping files, with a site's own file or stored rows laid over them."""
 
-    def __init__(self, built_in: Sequence[Path], site: str | Path | None = None) -> None:
-        self.site = None if site is None else MappingFile(Path(site))
-        self._files = [
-            *filter(None, [self.site]),
-            *(_built_in(Path(path)) for path in reversed(built_in)),
-        ]
+    def __init__(self, built_in: Sequence[Path], site: SiteMapping | None = None) -> None:
+        if isinstance(site, str | os.PathLike):
+            own, self._is_file = _from_file(Path(site)), True
+        else:
+            own, self._is_file = Rules(site or (), "The stored mapping"), False
+        self.site_rows = own.rows
+        self._layers = [own, *(_built_in(Path(path)) for path in reversed(built_in))]
 
     def rule(self, codes: Sequence[str]) -> Rule:
-        return next(filter(None, (file.find(codes) for file in self._files)), Rule())
+        return next(filter(None, (layer.find(codes) for layer in self._layers)), Rule())
+
+    def absent(self, codes: Iterable[str]) -> list[str]:
+        """List the codes that the site's file maps to a variable and that are not among `codes`.
+
+        Stored rows were written for other data, so a code that this data lacks is no typo.
+        """
+        if not self._is_file:
+            return []
+        present = {code.casefold() for code in codes}
+        return [
+            row.code
+            for row in self.site_rows
+            if row.variable and not row.is_pattern and row.code.casefold() not in present
+        ]
 
 
-_built_in = cache(MappingFile)
+def _from_file(path: Path) -> Rules:
+    """Read a CSV of `code`, `variable` and `unit`."""
+    table = read_file(path, {"code": TEXT, "variable": TEXT}, {"unit": TEXT})
+    # A draft from `inspect` lists codes that nobody has decided on yet.
+    is_draft = "suggestion" in file_columns(path)
+    rows = []
+    for cells in table.to_pylist():
+        code, name, unit = ((cell or "").strip() for cell in cells.values())
+        if name and not code:
+            raise InputError(f'{path.name}: a row for "{name}" has no code.')
+        if code and (name or unit or not is_draft):
+            rows.append(MappingRow(code, name or None, unit or None))
+    return Rules(rows, path.name)
 
 
-def _rule(name: str, unit: str | None, where: str) -> Rule:
+_built_in = cache(_from_file)
+
+
+def _rule(name: str | None, unit: str | None, where: str) -> Rule:
     if not name:
         return Rule(unit=unit)
     variable = variables().get(name.lower())
@@ -86,8 +114,10 @@ def _rule(name: str, unit: str | None, where: str) -> Rule:
         described = [
             key for key, one in variables().items() if name.lower() in one.description.lower()
         ]
-        advice = did_you_mean(name, variables()) or (
-            f" Use one of {', '.join(described or variables())}."
+        advice = (
+            did_you_mean(name, variables())
+            or (described and did_you_mean(described[0], described))
+            or f" Use one of {', '.join(variables())}."
         )
         raise InputError(f'{where}: there is no variable "{name}".{advice}')
     if unit and not variable.is_treatment and conversion(variable, unit) is None:

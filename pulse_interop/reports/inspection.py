@@ -19,7 +19,8 @@ from pulse_interop.reports.pages import number, render
 from pulse_interop.reports.profile import Profile, profile
 from pulse_interop.reports.reference import Reference, references
 from pulse_interop.reports.suppression import SMALLEST, share
-from pulse_interop.schemas.dataset import Dataset, Manifest
+from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.manifest import Manifest
 from pulse_interop.tasks.labelling import Labels
 
 

@@ -2,47 +2,42 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.events import AUDIT, EVENTS
-from pulse_interop.schemas.stays import DIAGNOSES
+from pulse_interop.schemas.fingerprint import events_digest, fingerprint
+from pulse_interop.schemas.manifest import MANIFEST, Manifest, read_manifest
+from pulse_interop.schemas.parquet import count_rows, read_parquet, write_parquet
+from pulse_interop.schemas.stays import DIAGNOSES, STAYS
 from pulse_interop.schemas.summary import html_summary, text_summary
 from pulse_interop.schemas.variables import variables as dictionary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION: Final = 1
-MANIFEST: Final = "dataset.json"
+# The audit's columns that count the patients who have a code with each unit, and with each label.
+# A dataset of format 1 and a subset lack them.
+PATIENT_COUNTS: Final = {"source_unit": "unit_patients", "label": "label_patients"}
+_TABLES: Final = ("stays.parquet", "diagnoses.parquet", "audit.parquet")
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """The contents of `dataset.json`."""
+class FilteredShard:
+    """Some of the stays in another dataset's file."""
 
-    source: str
-    outcomes: list[str]
-    kinds: list[str]
-    # A digest of the stays and their event counts: the same data gives the same one anywhere.
-    fingerprint: str = ""
-    options: dict[str, Any] = field(default_factory=dict)
-    # stays, patients, rows_read, events, mapped_events, rows_dropped
-    counts: dict[str, int] = field(default_factory=dict)
-    synthetic: bool = False
-    format_version: int = FORMAT_VERSION
+    file: Path
+    stay_ids: pa.Array
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=2) + "\n"
+
+Shard: TypeAlias = Path | pa.Table | FilteredShard
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,7 +49,7 @@ class Dataset:
 
     manifest: Manifest
     stay_table: pa.Table
-    event_shards: Sequence[Path | pa.Table]
+    event_shards: Sequence[Shard]
     diagnosis_table: pa.Table = field(default_factory=DIAGNOSES.empty_table)
     audit_table: pa.Table = field(default_factory=AUDIT.empty_table)
     path: Path | None = None
@@ -68,15 +63,42 @@ class Dataset:
         """
         text = [name for name in columns if encoded and EVENTS.field(name).type == pa.string()]
         for shard in self.event_shards:
-            if not isinstance(shard, pa.Table):
-                yield _read_parquet(shard, list(columns), text)
+            if isinstance(shard, pa.Table):
+                events = shard
+            elif isinstance(shard, FilteredShard):
+                events = self._read(shard.file, list({"stay_id", *columns}), [])
+                events = events.filter(pc.field("stay_id").isin(shard.stay_ids)).combine_chunks()
             else:
-                yield pa.table(
-                    {
-                        name: shard[name].dictionary_encode() if name in text else shard[name]
-                        for name in columns
-                    }
-                )
+                yield self._read(shard, list(columns), text)
+                continue
+            yield pa.table(
+                {
+                    name: events[name].dictionary_encode() if name in text else events[name]
+                    for name in columns
+                }
+            )
+
+    def _read(self, file: Path, columns: list[str], encoded: list[str]) -> pa.Table:
+        return read_parquet(file, self.manifest.checksums.get(file.name), columns, encoded)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of every stay, event and diagnosis. For format 1, the events are read for it."""
+        if self.manifest.format_version > 1 and self.manifest.fingerprint:
+            return self.manifest.fingerprint
+        digests = map(events_digest, self.shards(encoded=True))
+        return fingerprint(self.stay_table, self.diagnosis_table, digests)
+
+    def subset(
+        self, stay_ids: object, out: str | Path | None = None, *, overwrite: bool = False
+    ) -> Dataset:
+        """Return a dataset of some stays, which keeps this one's source, reading and patient ids.
+
+        It is written to the folder `out`. Without one, it reads its events from this dataset.
+        """
+        from pulse_interop.schemas.subsets import subset
+
+        return subset(self, as_names(stay_ids), out, overwrite)
 
     def stays(self) -> pd.DataFrame:
         """Return one row for each ICU stay, with its outcomes."""
@@ -141,56 +163,38 @@ def open_dataset(path: str | Path) -> Dataset:
             f"{folder.name or folder} is not a dataset: there is no folder of that name with a "
             f"{MANIFEST} in it. To read a source's own data, name the source (--source NAME)."
         )
-    manifest = _read_manifest(folder / MANIFEST)
-    shards = sorted((folder / "events").glob("*.parquet"))
-    found = sum(map(_count_rows, shards))
+    manifest = read_manifest(folder / MANIFEST)
+    # Only numbered files: macOS adds a ._00000.parquet to a copy, and users add their own.
+    shards = sorted(file for file in (folder / "events").glob("*.parquet") if file.stem.isdigit())
+    found = sum(map(count_rows, shards))
     if found != manifest.counts["events"]:
         raise InputError(
-            f"{folder} is incomplete: it holds {found:,} of its {manifest.counts['events']:,} "
-            "events. Copy or convert it again."
+            f"{folder} is incomplete or damaged: it holds {found:,} of its "
+            f"{manifest.counts['events']:,} events. Copy or convert it again."
         )
     stays, diagnoses, audit = (
-        _read_parquet(folder / f"{name}.parquet") for name in ("stays", "diagnoses", "audit")
+        read_parquet(folder / name, manifest.checksums.get(name)) for name in _TABLES
     )
+    for column in STAYS:
+        # A column that was added after the dataset was written is unknown in it.
+        if column.name not in stays.column_names:
+            stays = stays.append_column(column, pa.nulls(len(stays), column.type))
     return Dataset(manifest, stays, shards, diagnoses, audit, folder)
 
 
-def _read_manifest(file: Path) -> Manifest:
-    try:
-        fields = json.loads(file.read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{file.parent} has format version {fields['format_version']}, and this release "
-                f"reads up to {FORMAT_VERSION}. Upgrade pulse-interop."
-            )
-        return Manifest(**fields)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged ({error}). Convert the source again.") from error
+def shard_path(folder: Path, number: int) -> Path:
+    return folder / "events" / f"{number:05}.parquet"
 
 
-@contextmanager
-def _open_parquet(file: Path, encoded: list[str] | None = None) -> Iterator[pq.ParquetFile]:
-    try:
-        # Arrow opens a local file itself: its threads can abort the exit over a Python file.
-        with (
-            nullcontext(file) if isinstance(file, Path) else file.open("rb") as stored,
-            pq.ParquetFile(stored, read_dictionary=encoded) as parquet,
-        ):
-            yield parquet
-    except (pa.ArrowInvalid, FileNotFoundError) as error:
-        raise InputError(f"{file} is missing or damaged. Copy or convert it again.") from error
-
-
-def _count_rows(file: Path) -> int:
-    with _open_parquet(file) as parquet:
-        return int(parquet.metadata.num_rows)
-
-
-def _read_parquet(
-    file: Path, columns: list[str] | None = None, encoded: list[str] | None = None
-) -> pa.Table:
-    with _open_parquet(file, encoded) as parquet:
-        return parquet.read(columns)
+def write_all_but_events(dataset: Dataset, folder: Path, checksums: dict[str, int]) -> None:
+    """Finish a folder that holds the events, whose files have these `checksums`."""
+    tables = (dataset.stay_table, dataset.diagnosis_table, dataset.audit_table)
+    checksums = checksums | {
+        name: write_parquet(table, folder / name)
+        for name, table in zip(_TABLES, tables, strict=True)
+    }
+    manifest = replace(dataset.manifest, checksums=checksums)
+    (folder / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:

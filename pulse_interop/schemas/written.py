@@ -51,6 +51,10 @@ def _by_name(file: Path) -> bool:
     return True
 
 
+def _is_numbered(file: Path) -> bool:
+    return file.stem.isdigit()
+
+
 def _named(*patterns: str) -> dict[str, IsOurs]:
     return dict.fromkeys(patterns, _by_name)
 
@@ -96,12 +100,11 @@ RISKS: Final = FileKind("file of risks", (".csv", ".parquet", ".ndjson"), _is_ri
 PICTURE: Final = FileKind("picture", (".png", ".svg", ".pdf"), _holds("Matplotlib"))
 REPORT: Final = FileKind("report", (".html", ".htm"), _is_page)
 
-SHARD_FILES: Final = "events/[0-9][0-9][0-9][0-9][0-9]*.parquet"
 DATASET: Final = FolderKind(
     "dataset",
     {"dataset.json": _holds('"format_version"')},
     _named("stays.parquet", "diagnoses.parquet", "audit.parquet")
-    | {SHARD_FILES: lambda file: file.stem.isdigit()},
+    | {"events/*.parquet": _is_numbered},
     resumes_from="runs/[0-9]*.json",
 )
 MODEL: Final = FolderKind(
@@ -125,7 +128,7 @@ EXPORT: Final = FolderKind(
     _named("metadata/stays.parquet", "ids.parquet"),
     _named("dyn.parquet", "sta.parquet", "outc.parquet")
     | _named("metadata/codes.parquet", "metadata/subject_splits.parquet", "metadata/dataset.json")
-    | {"data/*/*.parquet": lambda file: file.stem.isdigit()}
+    | {"data/*/*.parquet": _is_numbered}
     | {"labels/*/0.parquet": _is_exported_task},
 )
 # The commands that the demo runs look after its other files.

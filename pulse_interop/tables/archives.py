@@ -13,8 +13,8 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Final, cast
 
-from pulse_interop.schemas.dataset import MANIFEST
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.manifest import MANIFEST
 
 # Clinical tables shrink 5 to 40 times. What expands further than this would only burn time.
 MAX_EXPANSION: Final = 300

@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import pulse_interop as pi
@@ -38,6 +39,32 @@ def test_a_lost_or_damaged_shard_is_noticed(folder):
     shard.unlink()
     with pytest.raises(pi.InputError, match="holds 0 of its 2 events"):
         pi.open_dataset(folder)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["events/00000.parquet", "stays.parquet", "diagnoses.parquet", "audit.parquet", "dataset.json"],
+)
+def test_a_changed_bit_anywhere_in_any_file_is_reported_as_damage(folder, name):
+    whole = (folder / name).read_bytes()
+    for place in range(0, len(whole), 13):
+        changed = bytearray(whole)
+        changed[place] ^= 1 << place % 8
+        (folder / name).write_bytes(changed)
+        with pytest.raises(pi.InputError, match="damaged"):
+            pi.open_dataset(folder).events()
+
+
+def test_other_tools_can_check_a_shards_pages(folder):
+    shard = folder / "events/00000.parquet"
+    shard.write_bytes(shard.read_bytes().replace(b"<b>", b"<c>"))
+    with pytest.raises(OSError, match="CRC"):
+        pq.read_table(shard, page_checksum_verification=True)
+
+
+def test_a_file_that_macos_adds_to_a_copy_is_no_damage(folder):
+    (folder / "events/._00000.parquet").write_bytes(b"\x00\x05\x16\x07")
+    assert len(pi.open_dataset(folder).events()) == 2
 
 
 def test_a_newer_format_is_refused(folder):

@@ -2,8 +2,9 @@
 
 import pyarrow as pa
 
-from pulse_interop.schemas.dataset import Dataset, Manifest
+from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS, KINDS
+from pulse_interop.schemas.manifest import Manifest
 from pulse_interop.schemas.stays import DIAGNOSES, OUTCOMES, STAYS
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.labelling import label

@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from pulse_interop.schemas.dataset import Dataset, Manifest
+from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS, KINDS
+from pulse_interop.schemas.manifest import Manifest
 from pulse_interop.schemas.stays import OUTCOMES, STAYS
 from pulse_interop.tasks.splits import split
 from pulse_interop.training.corpus import Part

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from pulse_interop.adapters.contract import Adapter
-from pulse_interop.harmonize.assemble import assemble
 from pulse_interop.harmonize.audit import renumbered_tally
 from pulse_interop.harmonize.engine.budget import Budget
-from pulse_interop.harmonize.engine.manifest import with_manifest
+from pulse_interop.harmonize.engine.patients import PatientCounter
 from pulse_interop.harmonize.engine.runs import (
     count_rows,
     join_rows,
@@ -17,7 +16,7 @@ from pulse_interop.harmonize.engine.runs import (
     renumbered,
     sorted_runs,
 )
-from pulse_interop.harmonize.events import build_events
+from pulse_interop.harmonize.engine.summary import harmonize_shard, ids_of, summarize
 from pulse_interop.harmonize.gather import Gatherer
 from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.mapping import Mapping
@@ -39,14 +38,15 @@ def convert_in_memory(adapter: Adapter[Any], mapping: Mapping) -> Dataset:
     numbers = catalogue.numbers_of(gatherer.items)
     gathered = renumbered(join_rows(runs), numbers)
 
-    shards, summaries = [], []
+    counter = PatientCounter(catalogue)
+    shards, reports = [], []
     for shard in plan_shards(count_rows(gathered), stays, Budget().shard_rows):
         rows = Rows.from_table(
             of_stays(gathered, shard), shard.start, catalogue, adapter.options.lab_delay
         )
-        events, summary = build_events(rows, admissions.stay_ids(shard), catalogue)
+        events, report = harmonize_shard(rows, ids_of(admissions, shard), catalogue, counter)
         shards.append(events.cast(EVENTS))
-        summaries.append(summary)
+        reports.append(report)
     dropped = renumbered_tally(gatherer.dropped, numbers)
-    tables = assemble(adapter, admissions, catalogue, dropped, summaries)
-    return replace(with_manifest(adapter, tables, summaries), event_shards=shards)
+    dataset = summarize(adapter, mapping, admissions, catalogue, dropped, reports)
+    return replace(dataset, event_shards=shards)

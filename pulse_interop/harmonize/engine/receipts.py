@@ -7,7 +7,7 @@ from typing import Any
 
 from pulse_interop import __version__
 from pulse_interop.outputs import Output
-from pulse_interop.schemas.dataset import MANIFEST
+from pulse_interop.schemas.manifest import MANIFEST
 
 
 def stage_folder(output: Output, name: str, inputs: object) -> Path:

@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pulse_interop.adapters.contract import Adapter
-from pulse_interop.harmonize.assemble import assemble
 from pulse_interop.harmonize.audit import Tally, renumbered_tally
 from pulse_interop.harmonize.engine.budget import Budget
-from pulse_interop.harmonize.engine.manifest import with_manifest
+from pulse_interop.harmonize.engine.patients import PatientCounter
 from pulse_interop.harmonize.engine.progress import Progress
 from pulse_interop.harmonize.engine.receipts import discard_receipts, stage_folder
 from pulse_interop.harmonize.engine.runs import extents, plan_shards
@@ -20,15 +19,15 @@ from pulse_interop.harmonize.engine.stages import (
     PartSummary,
     Shard,
     read_part,
-    write_parquet,
     write_shard,
 )
+from pulse_interop.harmonize.engine.summary import ids_of, summarize
 from pulse_interop.harmonize.items import Catalogue
 from pulse_interop.harmonize.mapping import Mapping
 from pulse_interop.harmonize.placement import StayIndex
 from pulse_interop.harmonize.stays import Admissions, harmonize_stays
 from pulse_interop.outputs import Output
-from pulse_interop.schemas.dataset import MANIFEST
+from pulse_interop.schemas.dataset import shard_path, write_all_but_events
 
 logger = logging.getLogger(__name__)
 
@@ -66,29 +65,30 @@ def convert_to_folder(
         folder = stage_folder(output, "dataset", (inputs, catalogue.meanings, budget.shard_rows))
         (folder / "events").mkdir(0o700, exist_ok=True)
         write = partial(
-            write_shard, runs=runs, catalogue=catalogue, lab_delay=adapter.options.lab_delay
+            write_shard,
+            runs=runs,
+            catalogue=catalogue,
+            counter=PatientCounter(catalogue),
+            lab_delay=adapter.options.lab_delay,
         )
+        paths = [shard_path(folder, number) for number in range(len(shards))]
         writings = [
-            partial(write, shard, path=folder / "events" / f"{number:05}.parquet")
-            for number, shard in enumerate(shards)
+            partial(write, shard, path=path) for shard, path in zip(shards, paths, strict=True)
         ]
-        summaries = _run("Harmonising", writings, executor, progress)
+        reports = _run("Harmonising", writings, executor, progress)
 
-        tables = assemble(adapter, admissions, catalogue, dropped, summaries)
-        dataset = with_manifest(adapter, tables, summaries)
-        write_parquet(dataset.stay_table, folder / "stays.parquet")
-        write_parquet(dataset.diagnosis_table, folder / "diagnoses.parquet")
-        write_parquet(dataset.audit_table, folder / "audit.parquet")
-        (folder / MANIFEST).write_text(dataset.manifest.to_json(), encoding="utf-8")
+        dataset = summarize(adapter, mapping, admissions, catalogue, dropped, reports)
+        checksums = {path.name: one.checksum for path, one in zip(paths, reports, strict=True)}
+        write_all_but_events(dataset, folder, checksums)
         discard_receipts(folder)
         output.publish(folder)
 
 
 def _warn_of_typos(mapping: Mapping, catalogue: Catalogue, admissions: Admissions) -> None:
     # A few stays lack most codes anyway.
-    if mapping.site is None or admissions.table.num_rows < 10:
+    if admissions.table.num_rows < 10:
         return
-    if absent := mapping.site.absent(code for item in catalogue.items for code in item.codes):
+    if absent := mapping.absent(code for item in catalogue.items for code in item.codes):
         logger.warning(
             f"The data has no rows for {len(absent):,} of your mapping's codes, such as "
             f"{', '.join(absent[:3])}. Write each as the dataset's `code` column does."
@@ -111,7 +111,7 @@ def _plan(
     found = extents((run for part in parts for run in part.runs), ranges)
     shards = [
         Shard(
-            stays, admissions.stay_ids(stays), [(one, numbers_by_file[one.file]) for one in needed]
+            stays, ids_of(admissions, stays), [(one, numbers_by_file[one.file]) for one in needed]
         )
         for stays, needed in zip(ranges, found, strict=True)
     ]

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pulse_interop.adapters.contract import Adapter
+from pulse_interop.harmonize.engine.patients import PatientCounter
 from pulse_interop.harmonize.engine.receipts import read_receipt, write_receipt
 from pulse_interop.harmonize.engine.runs import (
     Extent,
@@ -24,12 +24,12 @@ from pulse_interop.harmonize.engine.runs import (
     sorted_runs,
     write_run,
 )
-from pulse_interop.harmonize.events import ShardSummary, build_events
+from pulse_interop.harmonize.engine.summary import ShardReport, harmonize_shard
 from pulse_interop.harmonize.gather import Gatherer
 from pulse_interop.harmonize.items import Catalogue, Item
 from pulse_interop.harmonize.placement import StayIndex
 from pulse_interop.harmonize.rows import Rows
-from pulse_interop.schemas.events import EVENTS
+from pulse_interop.schemas.parquet import write_parquet
 from pulse_interop.tables.streams import prefetched
 
 
@@ -75,7 +75,7 @@ class Shard:
     """Some whole stays, and where their rows are."""
 
     stays: range
-    stay_ids: pa.Array
+    ids: pa.Table
     # Each extent comes with the catalogue's number for each of its part's items.
     extents: Sequence[tuple[Extent, npt.NDArray[np.int32]]]
 
@@ -85,32 +85,21 @@ class Shard:
 
 
 def write_shard(
-    shard: Shard, runs: Path, catalogue: Catalogue, lab_delay: float, path: Path
-) -> ShardSummary:
+    shard: Shard,
+    runs: Path,
+    catalogue: Catalogue,
+    counter: PatientCounter,
+    lab_delay: float,
+    path: Path,
+) -> ShardReport:
     """Harmonise a shard's rows into one Parquet file."""
     receipt = path.with_suffix(".json")
     if (done := read_receipt(receipt)) is None:
         rows = Rows.from_table(
             join_rows(list(shard.rows(runs))), shard.stays.start, catalogue, lab_delay
         )
-        events, summary = build_events(rows, shard.stay_ids, catalogue)
+        events, report = harmonize_shard(rows, shard.ids, catalogue, counter)
         del rows
-        write_parquet(events, path)
-        done = {**vars(summary), "fates": list(summary.fates.items())}
+        done = replace(report, checksum=write_parquet(events, path)).to_json()
         write_receipt(receipt, done)
-    return ShardSummary(**{**done, "fates": Counter(dict(done["fates"]))})
-
-
-def write_parquet(table: pa.Table, path: Path) -> None:
-    """Write a table so that any tool reads its text as plain strings."""
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        table,
-        sink,
-        compression="snappy",
-        use_dictionary=[field.name for field in EVENTS if field.type == pa.string()],
-        write_statistics=False,
-        store_schema=False,
-        write_batch_size=65_536,
-    )
-    path.write_bytes(sink.getvalue())
+    return ShardReport.from_json(done)

@@ -1,0 +1,104 @@
+"""From what the shards report to the dataset's other tables and its manifest."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.adapters.contract import Adapter
+from pulse_interop.harmonize.assemble import assemble
+from pulse_interop.harmonize.audit import Tally
+from pulse_interop.harmonize.engine.patients import PatientCounter
+from pulse_interop.harmonize.events import ShardSummary, build_events
+from pulse_interop.harmonize.items import Catalogue
+from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.harmonize.rows import Rows
+from pulse_interop.harmonize.stays import Admissions
+from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.events import KINDS
+from pulse_interop.schemas.fingerprint import events_digest, fingerprint
+from pulse_interop.schemas.manifest import Manifest, count_contents
+from pulse_interop.schemas.reading import Reading
+from pulse_interop.schemas.stays import OUTCOMES
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ShardReport:
+    summary: ShardSummary
+    digest: int
+    patients: dict[int, int]
+    # Of the shard's file, once it has one.
+    checksum: int = 0
+
+    def to_json(self) -> dict[str, Any]:
+        summary = vars(self.summary) | {"fates": list(self.summary.fates.items())}
+        return vars(self) | {"summary": summary, "patients": list(self.patients.items())}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        summary = fields["summary"] | {"fates": Counter(dict(fields["summary"]["fates"]))}
+        return cls(
+            ShardSummary(**summary), fields["digest"], dict(fields["patients"]), fields["checksum"]
+        )
+
+
+def harmonize_shard(
+    rows: Rows, stays: pa.Table, catalogue: Catalogue, counter: PatientCounter
+) -> tuple[pa.Table, ShardReport]:
+    """Return the events of some `stays`, of which `stay_id` and `patient_id` are read."""
+    patients = counter.count(rows, stays["patient_id"].combine_chunks())
+    events, summary = build_events(rows, stays["stay_id"].combine_chunks(), catalogue)
+    return events, ShardReport(summary, events_digest(events), patients)
+
+
+def ids_of(admissions: Admissions, stays: range) -> pa.Table:
+    # Copied, since a slice would take every stay's ids with it to a cluster's worker.
+    return admissions.table.select(["stay_id", "patient_id"]).take(pa.array(stays, pa.int64()))
+
+
+def summarize(
+    adapter: Adapter[Any],
+    mapping: Mapping,
+    admissions: Admissions,
+    catalogue: Catalogue,
+    dropped: Tally,
+    shards: Sequence[ShardReport],
+) -> Dataset:
+    """Return the dataset without its event shards."""
+    summaries = [shard.summary for shard in shards]
+    stays, diagnoses, audit = assemble(adapter, admissions, catalogue, dropped, summaries)
+    audit = PatientCounter(catalogue).with_counts(audit, (shard.patients for shard in shards))
+    kept = audit.filter((pc.field("table") == "events") & pc.field("reason").is_null())
+    kept_kinds = kept["kind"].unique().to_pylist()
+    unread = list(adapter.unread())
+    for sentence in unread:
+        logger.warning(sentence)
+    manifest = Manifest(
+        source=adapter.name,
+        outcomes=_declared(adapter, "outcomes", OUTCOMES),
+        kinds=[kind for kind in _declared(adapter, "kinds", KINDS) if kind in kept_kinds],
+        fingerprint=fingerprint(stays, diagnoses, (shard.digest for shard in shards)),
+        options=adapter.options.model_dump(mode="json", by_alias=True),
+        counts=count_contents(stays, audit),
+        synthetic=adapter.synthetic,
+        reading=Reading(adapter.name, mapping.site_rows, adapter.options.meaningful()),
+        unread=unread,
+    )
+    return Dataset(manifest, stays, [], diagnoses, audit)
+
+
+def _declared(adapter: Adapter[Any], what: str, known: Sequence[str]) -> list[str]:
+    declared = set(getattr(adapter, what))
+    if unknown := declared - set(known):
+        raise InputError(
+            f"The {adapter.name} adapter declares the {what} {', '.join(sorted(unknown))}. "
+            f"There are only {', '.join(known)}."
+        )
+    return [name for name in known if name in declared]

@@ -1,0 +1,104 @@
+"""A digest of all that a dataset holds. It notices changed data, but is not cryptographic."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable
+from typing import Final, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+Words: TypeAlias = npt.NDArray[np.uint64]
+
+# The multipliers of SplitMix64.
+_ODD: Final = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+# Small enough that the arrays of one step stay in the processor's cache.
+_BLOCK_ROWS: Final = 32_768
+
+
+def events_digest(events: pa.Table) -> int:
+    """Return a number for some whole stays' events, whose text is dictionary-encoded.
+
+    Each cell is multiplied by a weight that is drawn from its stay and its place in the stay. The
+    sum over any shards is therefore the same, however the stays are spread over them.
+    """
+    if not events.num_rows:
+        return 0
+    columns = {name: _whole(events[name]) for name in events.column_names}
+    weights = _row_weights(columns.pop("stay_id"))
+    # `position` follows from the times.
+    del columns["position"]
+    return sum(
+        _weighted_sum(column, weights) * (_text_digest(name) | 1)
+        for name, column in columns.items()
+        if column.null_count < len(column)
+    )
+
+
+def fingerprint(stays: pa.Table, diagnoses: pa.Table, events_digests: Iterable[int]) -> str:
+    digest = hashlib.sha256(str(sum(events_digests) % 2**64).encode())
+    for table in (stays, diagnoses):
+        # An empty column says nothing, so one that a later release adds changes no fingerprint.
+        names = sorted(name for name in table.column_names if table[name].null_count < len(table))
+        if names:
+            text = pa.BufferOutputStream()
+            in_order = table.select(names).sort_by([(name, "ascending") for name in names])
+            arrow_csv.write_csv(in_order, text)
+            digest.update(text.getvalue())
+    return digest.hexdigest()[:32]
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _row_weights(stay_ids: pa.DictionaryArray) -> Words:
+    stays = stay_ids.indices.to_numpy()
+    starts = np.flatnonzero(np.append(True, stays[1:] != stays[:-1]))
+    names = stay_ids.dictionary.take(stays[starts]).to_pylist()
+    seeds = np.fromiter(map(_text_digest, names), np.uint64) - starts.astype(np.uint64)
+    weights = np.repeat(seeds, np.diff(starts, append=len(stays)))
+    for start in range(0, len(weights), _BLOCK_ROWS):
+        block = weights[start : start + _BLOCK_ROWS]
+        block += np.arange(start, start + len(block), dtype=np.uint64)
+        for multiplier in _ODD:
+            block *= multiplier
+            block ^= block >> np.uint64(31)
+    return weights
+
+
+def _weighted_sum(column: pa.Array, weights: Words) -> int:
+    is_text = pa.types.is_dictionary(column.type)
+    cells = column.indices if is_text else column
+    if cells.null_count:
+        weights = pc.filter(weights, cells.is_valid()).to_numpy()
+        cells = cells.drop_null()
+    texts = _text_words(column.dictionary) if is_text else None
+    values, total = cells.to_numpy(), 0
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block = values[start : start + _BLOCK_ROWS]
+        words = _number_words(block) if texts is None else texts.take(block)
+        total += int(np.dot(words, weights[start : start + _BLOCK_ROWS]))
+    return total
+
+
+def _number_words(numbers: npt.NDArray[np.float64]) -> Words:
+    bits = numbers.view(np.uint64)
+    # Round numbers differ only in their high bits, most of which a product would lose.
+    words: Words = bits ^ (bits >> np.uint64(32))
+    # So that 0 differs from a missing value.
+    words += _ODD[0]
+    return words
+
+
+def _text_words(texts: pa.Array) -> Words:
+    # A CRC, since every shard lists all the source's codes and a hash of each would be slow.
+    encoded = texts.cast(pa.binary()).to_numpy(zero_copy_only=False)
+    return np.fromiter(map(zlib.crc32, encoded), np.uint64, len(texts)) + _ODD[0]
+
+
+def _text_digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
