@@ -23,6 +23,18 @@ def is_known(events: pa.Table, hours: Hours, *, draw_times: bool = False) -> pa.
     return pc.and_(pc.less_equal(events["known_offset"], now), current)
 
 
+def known_spans(
+    events: pa.Table, hours: npt.NDArray[np.float64], *, draw_times: bool = False
+) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int64]]:
+    """Apply `is_known` at many sorted `hours` at once: each event is known at hours[first:stop]."""
+    times, superseded = hours / 24, events["superseded_offset"]
+    first = np.searchsorted(times, events["offset" if draw_times else "known_offset"].to_numpy())
+    stop = np.full(events.num_rows, len(times))
+    replaced = superseded.is_valid().to_numpy()
+    stop[replaced] = 0 if draw_times else np.searchsorted(times, superseded.drop_null().to_numpy())
+    return first, np.maximum(first, stop)
+
+
 def known_at(events: pa.Table, hours: Hours, *, draw_times: bool = False) -> pa.Table:
     """Return whole stays' `events` as they stood then: see `is_known`."""
     visible = is_known(events, hours, draw_times=draw_times)

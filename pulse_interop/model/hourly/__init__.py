@@ -1,0 +1,1 @@
+"""The hourly network: trailing statistics of each variable, for any hour of a stay."""
