@@ -17,15 +17,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 import pulse_interop as pi
+from pulse_interop.api.questions import parse_label_file
 from pulse_interop.cli.options import settings_from
 from pulse_interop.cli.printing import print_table
-from pulse_interop.model.inference import predict, stay_rows
-from pulse_interop.tasks.splits import split
-from pulse_interop.training.baseline import baseline_risks
-from pulse_interop.training.corpus import stays_in
+from pulse_interop.evaluation.baseline import baseline_risks
+from pulse_interop.model.inference import predict
+from pulse_interop.tasks.splits import SplitDataset, as_split
 from pulse_interop.training.metrics import auroc, average_precision
 
 HOURS = 48
@@ -45,9 +44,10 @@ def run_split(number: int, options: argparse.Namespace) -> list[dict]:
     prefix = f"%(asctime)s split {number}: "
     logging.basicConfig(level=logging.INFO, format=prefix + "%(message)s", force=True)
     dataset = pi.open_dataset(options.work / "dataset")
-    labels = pq.read_table(options.work / "labels.parquet")
-    parts = split(dataset.stay_table, options.data / f"p12/splits/raindrop-{number}.csv")
-    test = labels.take(np.sort(stay_rows(labels, stays_in(parts, "test"))))
+    file = options.work / "labels.parquet"
+    labels = parse_label_file(file).labels(dataset)
+    data = SplitDataset.of(dataset, as_split(options.data / f"p12/splits/raindrop-{number}.csv"))
+    parts, test = data.parts, labels.of_stays(data.stay_ids("test")).table
     truth = test[TASK].to_numpy()
     folder = options.work / " ".join([options.preset, *options.setting]) / f"split-{number}"
     shared = {"preset": options.preset, "settings": settings_from(options.setting)}
@@ -60,12 +60,12 @@ def run_split(number: int, options: argparse.Namespace) -> list[dict]:
     start = trained("pretrained", partial(pi.pretrain, splits=parts))
     results = []
     for share in options.shares:
-        taught = with_fewer_labels(parts, share, number)
-        tuning = partial(pi.finetune, start=start, labels=labels, splits=taught)
+        reduced = with_fewer_labels(parts, share, number)
+        tuning = partial(pi.finetune, start=start, labels=file, splits=reduced)
         model = trained(f"labels-{share}", tuning).trained
         risks = {
             options.preset: predict(model, dataset, HOURS, test["stay_id"]).risks,
-            "LightGBM": baseline_risks(dataset, labels, taught, HOURS),
+            "LightGBM": baseline_risks(dataset, labels, reduced),
         }
         for name, table in risks.items():
             areas = (area(truth, table[TASK].to_numpy()) for area in (auroc, average_precision))

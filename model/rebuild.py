@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 import pulse_interop as pi
 from pulse_interop.model import trained
-from pulse_interop.tasks.splits import split
+from pulse_interop.tasks.splits import SplitRule
 
 RECIPE = Path(__file__).with_name("recipe.toml")
 INPUTS = {"p12": "p12", "eicu": "eicu-demo", "mimic-iv": "mimic-iv-demo"}
@@ -33,7 +33,7 @@ def p12_parts(p12: pi.Dataset) -> pa.Table:
     """Set C is the test part. Of the others, 12% validate."""
     stays = p12.stay_table
     is_tested = pc.greater_equal(stays["stay_id"].cast(pa.int64()), FIRST_OF_SET_C)
-    drawn = split(stays, {"seed": 0, "validation": 0.12, "test": 1e-9})["part"]
+    drawn = SplitRule(validation=0.12, test=1e-9).parts(stays)
     return pa.table({"stay_id": stays["stay_id"], "part": pc.if_else(is_tested, "test", drawn)})
 
 

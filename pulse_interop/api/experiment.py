@@ -1,45 +1,58 @@
 """The paper's studies, on any input."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from pulse_interop.api.inputs import as_dataset
-from pulse_interop.api.labels import label_table
+from pulse_interop.api.inputs import Input
+from pulse_interop.api.labels import labels_of
 from pulse_interop.api.predict import Model
-from pulse_interop.api.train import SCRATCH, finetuning_plan, wanted_tasks
+from pulse_interop.api.questions import TasksLike
+from pulse_interop.api.train import (
+    SCRATCH,
+    ModelLike,
+    finetuning_plan,
+    overrides,
+    training_question,
+)
+from pulse_interop.evaluation.experiments.experiment import Experiment
+from pulse_interop.evaluation.experiments.runner import conduct
+from pulse_interop.evaluation.experiments.studies import STUDIES
+from pulse_interop.outputs import Output
+from pulse_interop.schemas import written
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.training.experiments.bench import Bench
-from pulse_interop.training.experiments.runner import conduct
-from pulse_interop.training.experiments.studies import STUDIES
+from pulse_interop.tasks.cohorts import CohortLike
+from pulse_interop.tasks.hours import USUAL_HOUR, Hours, HoursLike
+from pulse_interop.tasks.splits import SplitLike, as_split
+from pulse_interop.tasks.stay_files import TableLike
 from pulse_interop.training.settings import Settings, read_settings
 
 
 def experiment(
     name: str,
-    data: Any,
+    data: object,
     out: str | Path,
     *,
     values: str | Iterable[object] | None = None,
     seeds: int = 3,
-    start: Model | str | Path | None = None,
+    start: ModelLike | None = None,
     preset: str | None = None,
-    tasks: Any = None,
-    hours: float | None = None,
-    labels: Any = None,
-    cohort: Any = None,
-    splits: Any = None,
+    tasks: TasksLike | None = None,
+    hours: HoursLike | None = None,
+    labels: "TableLike | None" = None,
+    cohort: CohortLike | None = None,
+    splits: "SplitLike | None" = None,
     all_stays: bool = False,
     epochs: int | None = None,
     device: str | None = None,
     config: str | Path | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     overwrite: bool = False,
     source: str | None = None,
     mapping: str | Path | None = None,
-    **options: Any,
+    **options: object,
 ) -> pd.DataFrame:
     """Run a study, write its tables and plot into `out`, and return its summary.
 
@@ -53,26 +66,33 @@ def experiment(
     study = STUDIES[name]
     listed = values or study.values
     texts = [str(one).strip() for one in (listed.split(",") if isinstance(listed, str) else listed)]
-    flags = {"finetune.epochs": epochs, "device": device}
-    if not (start or preset or "preset" in {**(settings or {}), **read_settings(config)}):
+    changed = overrides(settings, {"finetune.epochs": epochs, "device": device})
+    if not (start or preset or "preset" in {**changed, **read_settings(config)}):
         preset = study.preset
-    earlier, _ = finetuning_plan(start, preset, config, settings, flags)
+    earlier, plan = finetuning_plan(start, preset, config, changed)
 
-    def settings_with(changes: Mapping[str, Any]) -> Settings:
+    def settings_with(changes: Mapping[str, object]) -> Settings:
         loaded = Model(earlier) if earlier else SCRATCH
-        return finetuning_plan(loaded, preset, config, settings, {**flags, **changes})[1]
+        return finetuning_plan(loaded, preset, config, {**changed, **changes})[1]
 
-    wanted = wanted_tasks(tasks, labels)
-    with as_dataset(data, source, mapping, options) as dataset:
-        bench = Bench(
+    # The paper's studies are at one hour.
+    when = USUAL_HOUR if hours is None and labels is None else hours
+    asked = training_question(plan, tasks, when, cohort, labels)
+    split = None if splits is None else as_split(splits, plan.split_seed)
+    given = Input(data, source, mapping, options)
+    inputs = [*given.locations, start, tasks, labels, splits, config]
+    # The same experiment goes on in its folder, so `conduct` decides whether it may be replaced.
+    output = Output(out, written.EXPERIMENT, overwrite=True, inputs=inputs)
+    with output.claimed(), given.opened() as dataset:
+        whole = Experiment(
             study=name,
             dataset=dataset,
-            labels=label_table(dataset, wanted, hours, labels, cohort=cohort),
-            labels_at=lambda hour: label_table(dataset, wanted, hour, labels, cohort=cohort),
+            labels=labels_of(dataset, asked),
+            labels_at=lambda hour: labels_of(dataset, replace(asked, hours=Hours.parse(hour))),
             settings_with=settings_with,
             start=earlier,
-            splits=splits,
+            split=split,
             all_stays=all_stays,
-            out=Path(out).expanduser(),
+            output=output,
         )
-        return conduct(bench, texts, seeds, overwrite=overwrite)
+        return conduct(whole, texts, seeds, overwrite=overwrite)

@@ -2,41 +2,41 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-
-from pulse_interop.api.inputs import as_dataset
-from pulse_interop.api.labels import label_table
+from pulse_interop.api.inputs import Input
+from pulse_interop.api.labels import labels_of
+from pulse_interop.api.questions import TasksLike, parse_question
 from pulse_interop.exports.meds import write_meds
 from pulse_interop.exports.yaib import write_yaib
 from pulse_interop.outputs import Output
 from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.labels import targets
-from pulse_interop.tasks.label_files import DEFAULT_HOURS
+from pulse_interop.tasks.cohorts import CohortLike
+from pulse_interop.tasks.hours import USUAL_HOUR, HoursLike
 from pulse_interop.tasks.labelling import label
-from pulse_interop.tasks.splits import split
+from pulse_interop.tasks.labels import Labels
+from pulse_interop.tasks.question import Question
+from pulse_interop.tasks.splits import SplitDataset, SplitLike, as_split
 
 log = logging.getLogger(__name__)
 
 
 def export(
-    data: Any,
+    data: object,
     to: str,
     out: str | Path,
     *,
-    tasks: Any = None,
-    hours: int = DEFAULT_HOURS,
-    cohort: Any = None,
-    splits: Any = None,
+    tasks: TasksLike | None = None,
+    hours: HoursLike = USUAL_HOUR,
+    cohort: CohortLike | None = None,
+    splits: "SplitLike | None" = None,
     seed: int = 0,
     like_yaib: bool = False,
     overwrite: bool = False,
     source: str | None = None,
     mapping: str | Path | None = None,
-    **options: Any,
+    **options: object,
 ) -> Path:
     """Write the folder `out` for "meds" or "yaib", and return it.
 
@@ -50,37 +50,46 @@ def export(
         raise InputError("--like-yaib is for --to yaib only.")
     if splits is not None and to == "yaib":
         raise InputError("--splits is for --to meds only: YAIB draws its own.")
-    inputs = [data, tasks, cohort, splits, mapping, *options.values()]
+    question = parse_question(tasks, hours, cohort or ("yaib" if to == "yaib" else None))
+    hour = question.hours.single
+    if to == "yaib" and not (hour and hour.is_integer()):
+        raise InputError(f"YAIB's tables need one whole hour in --hours, not {question.hours}.")
+    given, split = Input(data, source, mapping, options), as_split(splits, seed)
     with (
-        Output(out, written.EXPORT, overwrite, inputs).claimed() as output,
-        as_dataset(data, source, mapping, options) as dataset,
+        Output(
+            out, written.EXPORT, overwrite, [*given.locations, tasks, splits]
+        ).claimed() as output,
+        given.opened() as dataset,
     ):
         if to == "meds":
-            parts = split(dataset.stay_table, splits, seed)
-            write_meds(dataset, output.draft, parts, _meds_labels(dataset, tasks, hours, cohort))
+            labels = labels_of(dataset, question) if tasks else _any_labels(dataset, question)
+            write_meds(dataset, output.draft, SplitDataset.of(dataset, split).parts, labels.table)
         else:
-            labels = _yaib_labels(dataset, tasks, hours, cohort)
-            write_yaib(dataset, output.draft, labels, int(hours), like_yaib=like_yaib)
+            labels = _yaib_labels(dataset, question if tasks else _of_death(dataset, question))
+            table = labels.table.drop_columns("hour")
+            write_yaib(dataset, output.draft, table, int(question.hours.first), like_yaib=like_yaib)
         output.publish()
     return Path(out).expanduser()
 
 
-def _meds_labels(dataset: Dataset, tasks: Any, hours: int, cohort: Any) -> pa.Table:
-    """Events are worth exporting even where no task can be labelled, unless one was asked for."""
-    if tasks:
-        return label_table(dataset, tasks, hours, cohort=cohort)
-    labels = label(dataset, hours=hours, cohort=cohort).table
-    log.info(f"{len(targets(labels))} tasks labelled, for a cohort of {labels.num_rows:,} stays.")
+def _any_labels(dataset: Dataset, question: Question) -> Labels:
+    """Events are worth exporting even where no task can be labelled."""
+    labels = label(dataset, question)
+    log.info(
+        f"{len(labels.targets)} tasks labelled, for a cohort of {len(labels.stay_ids):,} stays."
+    )
     return labels
 
 
-def _yaib_labels(dataset: Dataset, tasks: Any, hours: int, cohort: Any) -> pa.Table:
-    if hours != int(hours):
-        raise InputError(f"YAIB's tables are hourly, so --hours must be whole, not {hours}.")
-    usual = "mortality_icu" if "died_in_icu" in dataset.manifest.outcomes else "mortality_hospital"
-    labels = label_table(dataset, tasks or usual, hours, cohort=cohort or "yaib")
-    first, *others = targets(labels)
-    if others or first.kind == "multilabel":
-        raise InputError("YAIB's outcome table holds one label a stay. Name one such task.")
-    log.info(f"The label is {first.name}, known for {len(labels.drop_null()):,} stays.")
+def _of_death(dataset: Dataset, question: Question) -> Question:
+    in_icu = "died_in_icu" in dataset.manifest.outcomes
+    return question.only(["mortality_icu" if in_icu else "mortality_hospital"])
+
+
+def _yaib_labels(dataset: Dataset, question: Question) -> Labels:
+    labels = labels_of(dataset, question)
+    first, *others = labels.targets
+    if others or first.kind in ("multilabel", "regression"):
+        raise InputError("YAIB's outcome table holds one class a stay. Name one such task.")
+    log.info(f"The label is {first.name}, known for {len(labels.table.drop_null()):,} stays.")
     return labels

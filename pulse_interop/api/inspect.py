@@ -3,38 +3,43 @@
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from pulse_interop.api.inputs import as_dataset
+from pulse_interop.api.inputs import Input
+from pulse_interop.api.questions import TasksLike, parse_question
 from pulse_interop.outputs import Output
 from pulse_interop.reports.draft import write_draft
 from pulse_interop.reports.inspection import Inspection, inspect_dataset
 from pulse_interop.schemas import written
-from pulse_interop.tasks.label_files import DEFAULT_HOURS
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.tasks.cohorts import CohortLike
+from pulse_interop.tasks.hours import USUAL_HOUR
 from pulse_interop.tasks.labelling import label
 
 
 def inspect(
-    data: Any,
+    data: object,
     out: str | Path | None = None,
     *,
-    tasks: Any = None,
-    hours: float = DEFAULT_HOURS,
-    cohort: Any = None,
+    tasks: TasksLike | None = None,
+    hours: float = USUAL_HOUR,
+    cohort: CohortLike | None = None,
     source: str | None = None,
     mapping: str | Path | None = None,
-    **options: Any,
+    **options: object,
 ) -> Inspection:
     """Check a dataset's units, coverage, cohort and tasks, and suggest a mapping for its codes.
 
     With `out`, write the page there, and beside it a draft mapping of any unmapped codes.
     """
+    question, given = parse_question(tasks, hours, cohort), Input(data, source, mapping, options)
+    if not question.hours.single:
+        raise InputError("The report shows the cohort at one hour. Name it with --hours.")
     # A page is cheap to make again, so an earlier one is replaced without being asked.
-    inputs = [data, tasks, mapping, *options.values()]
+    inputs = [*given.locations, tasks]
     page = None if out is None else Output(out, written.REPORT, overwrite=True, inputs=inputs)
     with page.claimed() if page else nullcontext():
-        with as_dataset(data, source, mapping, options) as dataset:
-            labels = label(dataset, tasks, hours, cohort=cohort)
+        with given.opened() as dataset:
+            labels = label(dataset, question)
             inspection = inspect_dataset(dataset, labels, hours)
         if page is None:
             return inspection

@@ -2,110 +2,127 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from pulse_interop.api.inputs import as_dataset
-from pulse_interop.api.outputs import table_file
+from pulse_interop.api.inputs import Input
+from pulse_interop.api.outputs import writing
+from pulse_interop.api.questions import TasksLike, parse_question
+from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.labels import targets
+from pulse_interop.schemas.labels import KEYS
 from pulse_interop.tables.output import write_table
-from pulse_interop.tasks.cohorts import as_cohort, explain_empty, select
-from pulse_interop.tasks.label_files import (
-    DEFAULT_GAP,
-    DEFAULT_HOURS,
-    at_hour,
-    flattened,
-    label_hours,
-    read_labels,
-    requested_tasks,
-)
+from pulse_interop.tasks.cohorts import CohortLike, explain_empty
+from pulse_interop.tasks.hours import USUAL_HOUR, HoursLike
+from pulse_interop.tasks.label_columns import flattened
+from pulse_interop.tasks.label_files import LabelFile, as_written
+from pulse_interop.tasks.labels import Labels
+from pulse_interop.tasks.question import USUAL_GAP, Question
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from pulse_interop.tasks.labelling import Labels
 
 log = logging.getLogger(__name__)
 
 
 def labels(
-    data: Any,
-    tasks: Any = None,
-    hours: float = DEFAULT_HOURS,
+    data: object,
+    tasks: TasksLike | None = None,
+    hours: HoursLike = USUAL_HOUR,
     *,
     out: str | Path | None = None,
-    cohort: Any = None,
-    gap: float = DEFAULT_GAP,
+    cohort: CohortLike | None = None,
+    gap: float = USUAL_GAP,
     hospital_los: bool = False,
     overwrite: bool = False,
     source: str | None = None,
     mapping: str | Path | None = None,
-    **options: Any,
+    **options: object,
 ) -> "pd.DataFrame":
-    """Return `stay_id` and a column for each task that the data supports, for the cohort's stays.
+    """Return `stay_id`, `hour` unless it is 24 alone, and each task that the data supports.
 
-    `tasks` holds built-in names and .toml files; by default, all 18. A label that the source cannot
-    know is null. The frame's `attrs` hold the `attrition` and why each task is `unavailable`.
+    `tasks` holds built-in names, forecasts and .toml files; by default, the paper's 18. A label
+    that the source cannot know is null. The frame's `attrs` hold the `question`, the cohort's
+    `attrition` and why each task is `unavailable`.
     """
     import pandas as pd
 
-    path = table_file(out, overwrite)
-    with as_dataset(data, source, mapping, options) as dataset:
-        result = _computed(dataset, tasks, hours, cohort=cohort, gap=gap, hospital_los=hospital_los)
-    table = result.table
-    if path:
-        _write(table, path)
+    question = parse_question(tasks, hours, cohort, gap, hospital_los)
+    given = Input(data, source, mapping, options)
+    with writing(out, written.LABELS, overwrite, given.locations) as draft:
+        with given.opened() as dataset:
+            result = _computed(dataset, question)
+        table = as_written(result)
+        if draft:
+            write_table(flattened(table) if draft.suffix.lower() == ".csv" else table, draft)
     frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get)
     frame.attrs = {
-        "hours": hours,
+        "question": result.question.to_json(),
+        "hours": question.hours.single or str(question.hours),
         "attrition": result.attrition,
         "unavailable": result.unavailable,
-        "classes": {target.name: list(target.classes) for target in targets(table)},
+        "classes": {target.name: list(target.classes) for target in result.targets},
     }
     return frame
 
 
-def label_table(
-    dataset: Dataset,
-    tasks: Any = None,
-    hours: float | None = None,
-    labels: Any = None,
-    *,
-    cohort: Any = None,
-) -> pa.Table:
-    """Return the cohort's labels to train or evaluate on: the user's `labels`, or computed ones."""
-    if labels is not None:
-        return _brought(dataset, labels, requested_tasks(tasks), hours, cohort)
-    result = _computed(dataset, tasks, DEFAULT_HOURS if hours is None else hours, cohort=cohort)
-    _log_cohort(dataset, result.table, result.attrition)
-    if result.unavailable:
-        level = logging.WARNING if tasks else logging.INFO
-        log.log(level, f"Left out: {_by_reason(result.unavailable)}.")
-    return result.table
-
-
-def _computed(dataset: Dataset, tasks: Any, hours: float, **settings: Any) -> "Labels":
-    # Needs Polars and pydantic, which a host that trains from a label file may lack.
-    from pulse_interop.tasks.labelling import label
-
-    result = label(dataset, tasks, hours, **settings)
-    if result.table.num_rows == 0:
+def labels_of(dataset: Dataset, asked: Question | LabelFile) -> Labels:
+    """Return the cohort's labels to train or evaluate on, and log what was left out."""
+    result = _computed(dataset, asked) if isinstance(asked, Question) else asked.labels(dataset)
+    if not result:
         raise InputError(explain_empty(dataset, result.attrition))
-    if not targets(result.table):
-        raise InputError(f"No task can be labelled: {_by_reason(result.unavailable)}.")
+    removed = "; ".join(f"{rule}: {count:,}" for rule, count in result.attrition.items() if count)
+    log.info(
+        f"Cohort: {len(result.stay_ids):,} of {len(dataset.stay_table):,} stays"
+        + ("" if result.question.hours.single else f", at {len(result):,} hours in all")
+        + (f" (removed, {removed})." if removed else ".")
+    )
+    if result.unavailable:
+        log.warning(f"Left out: {_by_reason(result.unavailable)}.")
     return result
 
 
-def _write(table: pa.Table, out: Path) -> None:
-    is_csv = out.suffix.lower() == ".csv"
-    write_table(flattened(table) if is_csv else table, out)
-    if is_csv and (hours := label_hours(table)) != DEFAULT_HOURS:
-        log.warning(f"A CSV file does not keep its hour: pass --hours {hours:g} with it.")
+def recognised(dataset: Dataset, brought: Labels) -> Labels:
+    """Give a built-in task's definition to each column that has its name and its very labels.
+
+    A CSV file keeps no definitions, and a name alone may stand for another gap or outcome.
+    """
+    undefined = [name for name, definition in brought.question.tasks.items() if not definition]
+    if not undefined or not (find_spec("polars") and find_spec("pydantic")):
+        return brought
+    from pulse_interop.tasks.labelling import label
+    from pulse_interop.tasks.task_files import is_built_in
+
+    if not (names := list(filter(is_built_in, undefined))):
+        return brought
+    built_in = label(dataset, parse_question(names, brought.question.hours, "all"))
+    numbered = built_in.table.select(KEYS).append_column("row", [np.arange(len(built_in))])
+    rows = brought.table.select(KEYS).append_column("own", [np.arange(len(brought))])
+    same_rows = built_in.table.take(rows.join(numbered, KEYS).sort_by("own")["row"])
+    tasks = dict(brought.question.tasks)
+    for target in set(built_in.targets) & set(brought.targets):
+        ours, theirs = target.indicators(same_rows), target.indicators(brought.table)
+        if (np.isclose(ours, theirs) | np.isnan(theirs)).all():
+            tasks[target.name] = built_in.question.tasks[target.name]
+    return replace(brought, question=replace(brought.question, tasks=tasks))
+
+
+def _computed(dataset: Dataset, question: Question) -> Labels:
+    # Needs Polars and pydantic, which a host that trains from a label file may lack.
+    from pulse_interop.tasks.labelling import label
+
+    result = label(dataset, question)
+    if not result:
+        raise InputError(explain_empty(dataset, result.attrition))
+    if not result.targets:
+        raise InputError(f"No task can be labelled: {_by_reason(result.unavailable)}.")
+    return result
 
 
 def _by_reason(unavailable: Mapping[str, str]) -> str:
@@ -113,33 +130,3 @@ def _by_reason(unavailable: Mapping[str, str]) -> str:
     for task, reason in unavailable.items():
         tasks.setdefault(reason, []).append(task)
     return "; ".join(f"{', '.join(names)}, since {reason}" for reason, names in tasks.items())
-
-
-def _brought(
-    dataset: Dataset, labels: Any, tasks: list[str], hours: float | None, cohort: Any
-) -> pa.Table:
-    table = read_labels(labels, dataset.stay_table, tasks)
-    computed = b"hours" in (table.schema.metadata or {})
-    hours = label_hours(table) if hours is None else hours
-    if computed and hours != label_hours(table):
-        raise InputError(
-            f"The labels were made for hour {label_hours(table):g}, not {hours:g}. "
-            f"Make them again with --hours {hours:g}."
-        )
-    # A table from `labels` holds its own cohort already.
-    selection = select(dataset, as_cohort(cohort or ("all" if computed else None)), hours)
-    rows = pc.index_in(dataset.stay_table["stay_id"], table["stay_id"]).filter(selection.kept)
-    table = at_hour(table.take(rows.drop_null()), hours)
-    attrition = selection.attrition | {"not in the labels": rows.null_count}
-    if table.num_rows == 0:
-        raise InputError(explain_empty(dataset, attrition))
-    _log_cohort(dataset, table, attrition)
-    return table
-
-
-def _log_cohort(dataset: Dataset, table: pa.Table, attrition: Mapping[str, int]) -> None:
-    removed = "; ".join(f"{rule}: {count:,}" for rule, count in attrition.items() if count)
-    log.info(
-        f"Cohort: {table.num_rows:,} of {dataset.stay_table.num_rows:,} stays"
-        + (f" (removed, {removed})." if removed else ".")
-    )

@@ -1,16 +1,21 @@
-"""Where a call writes its table, checked before the work is done."""
+"""An output that a call may or may not have been asked for."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.output import free_file
+from pulse_interop.outputs import Output
+from pulse_interop.schemas.written import FileKind, FolderKind
 
 
-def table_file(out: str | Path | None, overwrite: bool, *other_suffixes: str) -> Path | None:
-    """Return `out` as a path that may be written."""
+@contextmanager
+def writing(
+    out: str | Path | None, kind: FileKind | FolderKind, overwrite: bool, inputs: Iterable[object]
+) -> Iterator[Path | None]:
+    """Give the draft to write, which becomes `out` when the block ends; with no `out`, None."""
     if out is None:
-        return None
-    suffixes = (".csv", ".parquet", *other_suffixes)
-    if Path(out).suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {out}: name a {' or '.join(suffixes)} file.")
-    return free_file(out, overwrite)
+        yield None
+        return
+    with Output(out, kind, overwrite, inputs).claimed() as output:
+        yield output.draft
+        output.publish()

@@ -4,26 +4,27 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pulse_interop.api.inputs import as_dataset
-from pulse_interop.api.outputs import table_file
+from pulse_interop.api.inputs import Input
+from pulse_interop.api.outputs import writing
+from pulse_interop.api.questions import parse_hours
 from pulse_interop.exports.risk_assessment import write_risk_assessments
 from pulse_interop.model import eligibility, inference
 from pulse_interop.model.occlusion import Occlusion
 from pulse_interop.model.trained import BUNDLED, TrainedModel, load_trained
+from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset, as_names
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.summary import html_summary, text_summary
-from pulse_interop.tables.output import free_file, write_table
+from pulse_interop.tables.output import write_table
+from pulse_interop.tasks.hours import Hours, HoursLike
 
 logger = logging.getLogger(__name__)
-
-Hours: TypeAlias = float | Iterable[float] | None
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Model:
 
     Its methods take a dataset, or any input of `source` with that adapter's `mapping` and options,
     which is harmonised just as `convert` would. `hours` counts from ICU admission. Left out, it is
-    an open stay's latest data and hour 24 of a finished one, within the hours of training.
+    an open stay's latest data, and for a finished one 24 or the nearest hour of training.
     """
 
     trained: TrainedModel
@@ -56,7 +57,7 @@ class Model:
         data: object,
         /,
         *,
-        hours: Hours = None,
+        hours: HoursLike | None = None,
         stay_ids: Iterable[object] | None = None,
         out: str | Path | None = None,
         overwrite: bool = False,
@@ -68,18 +69,19 @@ class Model:
 
         `out` is a .csv or .parquet file to write, or .ndjson for FHIR RiskAssessments.
         """
-        tasks = self._risk_columns()
-        path = table_file(out, overwrite, ".ndjson")
-        with as_dataset(data, source, mapping, options) as dataset:
-            results = self._run(dataset, hours, stay_ids)
-        found, refused = results.predictions.risks, results.refused
-        risks = {task: pa.array(found[task].to_numpy(), mask=refused) for task in tasks}
-        table = pa.table({"stay_id": found["stay_id"], **risks, **results.basis})
-        if path and path.suffix.lower() == ".ndjson":
-            name, version = self.trained.name, self.trained.version
-            write_risk_assessments(table, results.stays, tasks, name, version, path)
-        elif path:
-            write_table(table, path)
+        tasks, asked = self._risk_columns(), parse_hours(hours)
+        given = Input(data, source, mapping, options)
+        with writing(out, written.RISKS, overwrite, given.locations) as draft:
+            with given.opened() as dataset:
+                results = self._run(dataset, asked, stay_ids)
+            found, refused = results.predictions.risks, results.refused
+            risks = {task: pa.array(found[task].to_numpy(), mask=refused) for task in tasks}
+            table = pa.table({"stay_id": found["stay_id"], **risks, **results.basis})
+            if draft and draft.suffix.lower() == ".ndjson":
+                name, version = self.trained.name, self.trained.version
+                write_risk_assessments(table, results.stays, tasks, name, version, draft)
+            elif draft:
+                write_table(table, draft)
         return _frame(table, results)
 
     def embed(
@@ -87,15 +89,16 @@ class Model:
         data: object,
         /,
         *,
-        hours: Hours = None,
+        hours: HoursLike | None = None,
         stay_ids: Iterable[object] | None = None,
         source: str | None = None,
         mapping: str | Path | None = None,
         **options: object,
     ) -> pd.DataFrame:
         """Return the rows of `predict`, with columns `embedding.0` onward in place of the risks."""
-        with as_dataset(data, source, mapping, options) as dataset:
-            results = self._run(dataset, hours, stay_ids)
+        asked = parse_hours(hours)
+        with Input(data, source, mapping, options).opened() as dataset:
+            results = self._run(dataset, asked, stay_ids)
         vectors = np.where(results.refused[:, None], np.nan, results.predictions.embeddings)
         columns = {f"embedding.{index}": column for index, column in enumerate(vectors.T)}
         table = pa.table({"stay_id": results.stays["stay_id"], **columns, **results.basis})
@@ -127,15 +130,14 @@ class Model:
             raise InputError(f"This model gives no risk of {task}. It has {', '.join(tasks)}.")
         if top < 1:
             raise InputError(f"`top` must be 1 or more, not {top}.")
-        path = free_file(out, overwrite) if out else None
-        if path:
-            from pulse_interop.reports import timeline
-
-            timeline.picture_format(path)
-        with as_dataset(data, source, mapping, options) as dataset:
+        asked, given = parse_hours(hours), Input(data, source, mapping, options)
+        with (
+            writing(out, written.PICTURE, overwrite, given.locations) as draft,
+            given.opened() as dataset,
+        ):
             if stay is None and (count := dataset.stay_table.num_rows) > 1:
                 raise InputError(f"The input has {count:,} stays. Choose one, with stay=ID.")
-            results = self._run(dataset, hours, None if stay is None else [stay])
+            results = self._run(dataset, asked, None if stay is None else [stay])
             if results.stays.num_rows > 1:
                 raise InputError("An explanation is for one hour. Give one.")
             name, hour = results.stays["stay_id"][0].as_py(), float(results.basis["hour"][0])
@@ -145,9 +147,11 @@ class Model:
                 )
             withheld = results.predictions.withheld
             effects = Occlusion(self.trained, dataset, name, hour, task, withheld).effects(top)
-        effects.attrs = {"stay_id": name, "task": task, "hour": hour}
-        if path:
-            timeline.write_timeline(effects, task, hour, path)
+            effects.attrs = {"stay_id": name, "task": task, "hour": hour}
+            if draft:
+                from pulse_interop.reports.timeline import write_timeline
+
+                write_timeline(effects, task, hour, draft)
         return effects
 
     def _risk_columns(self) -> list[str]:
@@ -158,7 +162,9 @@ class Model:
             )
         return [column for target in self.trained.targets for column in target.risk_columns]
 
-    def _run(self, dataset: Dataset, hours: Hours, stay_ids: Iterable[object] | None) -> _Results:
+    def _run(
+        self, dataset: Dataset, hours: Hours | None, stay_ids: Iterable[object] | None
+    ) -> _Results:
         stays = dataset.stay_table
         if stay_ids is not None:
             stays = stays.take(inference.stay_rows(stays, as_names(stay_ids)))

@@ -1,50 +1,58 @@
 """Pretraining and fine-tuning on any input."""
 
 import logging
-import shutil
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final
+from typing import Final, TypeAlias
 
 import pyarrow as pa
 
-from pulse_interop.api.inputs import as_dataset
-from pulse_interop.api.labels import label_table
+from pulse_interop.api.inputs import Input
+from pulse_interop.api.labels import labels_of, recognised
 from pulse_interop.api.predict import Model
-from pulse_interop.model.trained import BUNDLED, TrainedModel, check_replaceable, load_trained
+from pulse_interop.api.questions import TasksLike, parse_hours, parse_label_file, parse_question
+from pulse_interop.model.architectures import ARCHITECTURES
+from pulse_interop.model.processes import Processes
+from pulse_interop.model.trained import BUNDLED, TrainedModel, load_trained
+from pulse_interop.outputs import Output
+from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tasks.label_files import label_hours
-from pulse_interop.tasks.splits import split
+from pulse_interop.tasks.cohorts import CohortLike
+from pulse_interop.tasks.hours import USUAL_HOURS, Hours, HoursLike
+from pulse_interop.tasks.label_files import LabelFile
+from pulse_interop.tasks.question import Question
+from pulse_interop.tasks.splits import PARTS, Split, SplitDataset, SplitLike, as_split
+from pulse_interop.tasks.stay_files import TableLike
 from pulse_interop.training import finetuning, pretraining
-from pulse_interop.training.corpus import Part
-from pulse_interop.training.processes import Processes
 from pulse_interop.training.settings import Settings, load_settings, read_settings
 
 logger = logging.getLogger(__name__)
+
+ModelLike: TypeAlias = Model | str | Path
 
 SCRATCH: Final = "scratch"
 DEFAULT_TASK: Final = "mortality_hospital"
 
 
 def pretrain(
-    data: Any,
+    data: object,
     out: str | Path | None = None,
     *,
-    start: Model | str | Path = SCRATCH,
+    start: ModelLike = SCRATCH,
     preset: str | None = None,
-    splits: Any = None,
+    splits: "SplitLike | Sequence[SplitLike] | None" = None,
     epochs: int | None = None,
     seed: int | None = None,
     device: str | None = None,
     config: str | Path | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     overwrite: bool = False,
     source: str | None = None,
     mapping: str | Path | None = None,
-    **options: Any,
+    **options: object,
 ) -> Model:
     """Pretrain on a dataset or a list of them, with no labels. Test stays are never read.
 
@@ -53,110 +61,134 @@ def pretrain(
     """
     earlier = _start(start)
     flags = {"pretrain.epochs": epochs, "seed": seed, "device": device}
-    plan = load_settings(preset, config, _overrides(settings, flags), earlier)
-    inputs = list(data) if isinstance(data, list | tuple) and source is None else [data]
-    rules = list(splits) if isinstance(splits, list | tuple) else [splits]
-    if not 0 < len(inputs) >= len(rules):
-        raise InputError(f"There are {len(rules)} splits for {len(inputs)} datasets.")
-    rules += [None] * (len(inputs) - len(rules))
+    plan = load_settings(preset, config, overrides(settings, flags), earlier)
+    given = Input(data, source, mapping, options)
+    inputs = _with_splits(given, splits, plan)
 
     def train(work: Path | None) -> TrainedModel:
         with ExitStack() as stack:
-            parts = [
-                _part(stack.enter_context(as_dataset(one, source, mapping, options)), rule, plan)
-                for one, rule in zip(inputs, rules, strict=True)
-            ]
-            return pretraining.pretrain(parts, plan, earlier, work)
+            datasets = [_split(stack.enter_context(one.opened()), split) for one, split in inputs]
+            return pretraining.pretrain(datasets, plan, earlier, work)
 
-    return _saved(train, out, overwrite, plan)
+    return _saved(train, out, overwrite, plan, [*given.locations, start, splits, config])
 
 
 def finetune(
-    data: Any,
+    data: object,
     out: str | Path | None = None,
     *,
-    start: Model | str | Path | None = None,
+    start: ModelLike | None = None,
     preset: str | None = None,
-    tasks: Any = None,
-    hours: float | None = None,
-    labels: Any = None,
-    cohort: Any = None,
-    splits: Any = None,
+    tasks: TasksLike | None = None,
+    hours: HoursLike | None = None,
+    labels: "TableLike | None" = None,
+    cohort: CohortLike | None = None,
+    splits: "SplitLike | Sequence[SplitLike] | None" = None,
     epochs: int | None = None,
     seed: int | None = None,
     device: str | None = None,
     config: str | Path | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     overwrite: bool = False,
     source: str | None = None,
     mapping: str | Path | None = None,
-    **options: Any,
+    **options: object,
 ) -> Model:
-    """Fine-tune `start` for `tasks` at `hours`, and calibrate it. Test stays are never read.
+    """Fine-tune `start` on a dataset or a list of them, and calibrate it. No test stay is read.
 
     `start` is `pulse-open`, unless another preset than its own is named; "scratch" is a new model.
     `tasks` is hospital mortality, or every task in `labels`; "all" is all that the data supports.
+    `hours` is every hour, or those in `labels`, and 24 for a preset that trains at one.
     """
     flags = {"finetune.epochs": epochs, "seed": seed, "device": device}
-    earlier, plan = finetuning_plan(start, preset, config, settings, flags)
+    earlier, plan = finetuning_plan(start, preset, config, overrides(settings, flags))
+    asked = training_question(plan, tasks, hours, cohort, labels)
+    given = Input(data, source, mapping, options)
+    inputs = _with_splits(given, splits, plan)
+    if labels is not None and len(inputs) > 1:
+        raise InputError("A table of labels is for one dataset, since two may share a stay's id.")
 
     def train(work: Path | None) -> TrainedModel:
-        with as_dataset(data, source, mapping, options) as dataset:
-            wanted = wanted_tasks(tasks, labels)
-            table = label_table(dataset, wanted, hours, labels, cohort=cohort)
-            part = _part(dataset, splits, plan, table["stay_id"])
-            logger.info(
-                f"Starting from {earlier.name if earlier else f'a new {plan.preset} model'}."
-            )
-            return finetuning.finetune(part, table, label_hours(table), plan, earlier, work)
+        with ExitStack() as stack:
+            labelled = []
+            for one, split in inputs:
+                dataset = stack.enter_context(one.opened())
+                found = recognised(dataset, labels_of(dataset, asked))
+                labelled.append((_split(dataset, split, found.stay_ids), found))
+            origin = earlier.name if earlier else f"a new {plan.preset} model"
+            logger.info(f"Starting from {origin}.")
+            return finetuning.finetune(labelled, plan, earlier, work)
 
-    return _saved(train, out, overwrite, plan)
+    files = [*given.locations, start, tasks, labels, splits, config]
+    return _saved(train, out, overwrite, plan, files)
 
 
 def finetuning_plan(
-    start: Model | str | Path | None,
+    start: ModelLike | None,
     preset: str | None,
     config: str | Path | None,
-    settings: Mapping[str, Any] | None,
-    flags: dict[str, Any],
+    changes: Mapping[str, object],
 ) -> tuple[TrainedModel | None, Settings]:
-    """Return the model to start from, and the settings. A flag of None was not given."""
-    overrides = _overrides(settings, flags)
-    named = preset or overrides.get("preset") or read_settings(config).get("preset", "default")
+    """Return the model to start from, and the settings."""
+    named = preset or changes.get("preset") or read_settings(config).get("preset", "default")
     earlier = _start(start or (BUNDLED if named == "default" else SCRATCH))
-    return earlier, load_settings(preset, config, overrides, earlier)
+    return earlier, load_settings(preset, config, changes, earlier)
 
 
-def wanted_tasks(tasks: Any, labels: Any) -> Any:
-    """Return `tasks` as `label_table` takes them, where None is every task."""
-    if tasks is None and labels is None:
-        return DEFAULT_TASK
-    return None if tasks == "all" else tasks
+def training_question(
+    plan: Settings,
+    tasks: TasksLike | None,
+    hours: HoursLike | None,
+    cohort: CohortLike | None,
+    labels: "TableLike | None",
+) -> Question | LabelFile:
+    asked, earliest = parse_hours(hours), plan.finetune.earliest_hour
+    if labels is not None:
+        file = parse_label_file(labels, tasks, asked, cohort)
+        return file.from_hour(earliest) if earliest else file
+    if earliest:
+        asked = Hours.between(earliest, asked or USUAL_HOURS)
+    usual = ARCHITECTURES[plan.tokens.form].hours
+    return parse_question(tasks or DEFAULT_TASK, asked or usual, cohort)
 
 
-def _start(start: Model | str | Path) -> TrainedModel | None:
+def overrides(
+    settings: Mapping[str, object] | None, flags: Mapping[str, object]
+) -> dict[str, object]:
+    """Lay the flags that were given over the settings."""
+    return {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
+
+
+def _start(start: ModelLike) -> TrainedModel | None:
     if isinstance(start, Model):
         return start.trained
     return None if start == SCRATCH else load_trained(start, "cpu")
 
 
-def _overrides(settings: Mapping[str, Any] | None, flags: dict[str, Any]) -> dict[str, Any]:
-    return {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
+def _with_splits(
+    given: Input, splits: "SplitLike | Sequence[SplitLike] | None", plan: Settings
+) -> list[tuple[Input, Split]]:
+    several = given.data if isinstance(given.data, list | tuple) else [given.data]
+    # With a source, a list may also be one input, such as FHIR resources.
+    if given.source and not all(isinstance(one, str | Path) for one in several):
+        several = [given.data]
+    inputs = [replace(given, data=one) for one in several]
+    rules = list(splits) if isinstance(splits, list | tuple) else [splits]
+    if not 0 < len(inputs) >= len(rules):
+        raise InputError(f"There are {len(rules)} splits for {len(inputs)} datasets.")
+    rules += [None] * (len(inputs) - len(rules))
+    return [(one, as_split(rule, plan.split_seed)) for one, rule in zip(inputs, rules, strict=True)]
 
 
-def _part(
-    dataset: Dataset, splits: Any, plan: Settings, among: pa.ChunkedArray | None = None
-) -> Part:
-    part = Part(dataset, split(dataset.stay_table, splits, plan.split_seed))
-    train, validation, test = (
-        part.stays(name, among).num_rows for name in ("train", "validation", "test")
-    )
+def _split(dataset: Dataset, split: Split, among: pa.Array | None = None) -> SplitDataset:
+    data = SplitDataset.of(dataset, split)
+    train, validation, test = (data.stays(part, among).num_rows for part in PARTS)
     others = len(dataset.stay_table if among is None else among) - train - validation - test
     logger.info(
         f"Stays: {train:,} to train on, {validation:,} to validate, {test:,} held out"
         + (f", and {others:,} that the split puts in no part." if others else ".")
     )
-    return part
+    return data
 
 
 def _saved(
@@ -164,26 +196,18 @@ def _saved(
     out: str | Path | None,
     overwrite: bool,
     plan: Settings,
+    inputs: Iterable[object],
 ) -> Model:
-    """Train with a folder beside `out` to resume from, which goes once the model is saved."""
+    """Train in the output's work folder, from which a run that was broken off goes on."""
     processes = Processes(plan.device)
     if out is None:
         return Model(train(None))
-    folder = Path(out).expanduser()
-    check_replaceable(folder, overwrite)
-    work = folder.resolve().with_name(f".{folder.resolve().name}.partial")
-    try:
-        work.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
-    try:
-        trained = train(work)
+    output = Output(out, written.MODEL, overwrite, inputs)
+    with output.claimed() if processes.is_main else nullcontext():
+        processes.wait()
+        trained = train(output.work)
         if processes.is_main:
-            trained.save(folder, overwrite=overwrite)
-    except BaseException:
-        if not any(work.glob("checkpoint-*")):
-            shutil.rmtree(work, ignore_errors=True)
-        raise
-    processes.wait()
-    shutil.rmtree(work, ignore_errors=True)
-    return Model(replace(trained, name=folder.name))
+            trained.write(output.draft)
+            output.publish()
+        processes.wait()
+    return Model(replace(trained, name=output.path.name))

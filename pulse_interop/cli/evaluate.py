@@ -8,10 +8,11 @@ import typer
 from pulse_interop.cli import options
 
 if TYPE_CHECKING:
-    from pulse_interop.training.evaluation import TaskEvaluation
+    from pulse_interop.evaluation.evaluation import TaskEvaluation
 
 
 def evaluate(
+    context: typer.Context,
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A folder, a Hugging Face id, or pulse-open.")
     ],
@@ -22,8 +23,8 @@ def evaluate(
         str | None, typer.Option(metavar="A,B", help="Names or TOML files. By default the model's.")
     ] = None,
     hours: Annotated[
-        float | None,
-        typer.Option(metavar="H", help="By default 24, or the nearest that the model knows."),
+        str | None,
+        typer.Option(metavar="H", help=f"{options.HOURS} By default 24, or the model's nearest."),
     ] = None,
     labels: options.Labels = None,
     cohort: options.Cohort = None,
@@ -41,26 +42,10 @@ def evaluate(
     from pulse_interop.api import evaluate as api
     from pulse_interop.cli.printing import console
 
-    result = api.evaluate(
-        model,
-        data,
-        out,
-        tasks=tasks,
-        hours=hours,
-        labels=labels,
-        cohort=cohort,
-        splits=splits,
-        all_stays=all_stays,
-        baseline=baseline,
-        device=device,
-        overwrite=overwrite,
-        source=source,
-        mapping=mapping,
-        **options.adapter_options(pairs),
-    )
+    result = api.evaluate(**options.keywords(context))
     for name, task in result.tasks.items():
         counts = f"{task.scores.stays:,} stays, {task.scores.outcomes:,} outcomes"
-        console.print(f"\n{name} at hour {result.hours:g}: {counts}", style="bold")
+        console.print(f"\n{name} at {result.when}: {counts}", style="bold")
         _print_scores(task)
     if any(any(task.scores.intervals.values()) for task in result.tasks.values()):
         console.print("\nIntervals are 95%, by patient.")

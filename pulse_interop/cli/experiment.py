@@ -14,6 +14,7 @@ STUDIES = (
 
 
 def experiment(
+    context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help=STUDIES)],
     data: options.Input,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the tables and the plot.")],
@@ -28,7 +29,7 @@ def experiment(
     ] = None,
     preset: options.Preset = None,
     tasks: Annotated[str | None, typer.Option(metavar="A,B", help="As for `finetune`.")] = None,
-    hours: Annotated[float | None, typer.Option(metavar="H", help="As for `finetune`.")] = None,
+    hours: Annotated[str | None, typer.Option(metavar="H", help="By default 24.")] = None,
     labels: options.Labels = None,
     cohort: options.Cohort = None,
     splits: options.Splits = None,
@@ -45,29 +46,7 @@ def experiment(
     from pulse_interop.api import experiment as api
     from pulse_interop.cli.printing import console, print_table
 
-    summary = api.experiment(
-        name,
-        data,
-        out,
-        values=values,
-        seeds=seeds,
-        start=start,
-        preset=preset,
-        tasks=tasks,
-        hours=hours,
-        labels=labels,
-        cohort=cohort,
-        splits=splits,
-        all_stays=all_stays,
-        epochs=epochs,
-        device=device,
-        config=config,
-        settings=options.settings_from(setting),
-        overwrite=overwrite,
-        source=source,
-        mapping=mapping,
-        **options.adapter_options(pairs),
-    )
+    summary = api.experiment(**options.keywords(context))
     varied = summary.columns[2]
     headers = ["Model", varied.replace("_", " ").capitalize(), "Runs", "AUROC", "Average precision"]
     for task, table in summary.groupby("task"):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def labels(
+    context: typer.Context,
     data: options.Input,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .parquet or .csv to write.")],
     tasks: Annotated[
@@ -20,7 +21,7 @@ def labels(
             metavar="A,B", help="Built-in tasks and your own .toml files; by default, all."
         ),
     ] = None,
-    hours: Annotated[float, typer.Option(help="Predict this long after ICU admission.")] = 24,
+    hours: Annotated[str, typer.Option(metavar="H", help=options.HOURS)] = "24",
     gap: Annotated[float, typer.Option(help="Hours from the prediction to a task's window.")] = 12,
     cohort: Annotated[
         str, typer.Option(help="paper, yaib or all, and changes, as in paper,min_age=16.")
@@ -38,26 +39,14 @@ def labels(
     from pulse_interop.api import labels as api
     from pulse_interop.cli.printing import console, print_table
 
-    frame = api.labels(
-        data,
-        tasks,
-        hours,
-        out=out,
-        cohort=cohort,
-        gap=gap,
-        hospital_los=hospital_los,
-        overwrite=overwrite,
-        source=source,
-        mapping=mapping,
-        **options.adapter_options(pairs),
-    )
-    attrition = frame.attrs["attrition"]
+    frame = api.labels(**options.keywords(context))
+    attrition, stays = frame.attrs["attrition"], frame["stay_id"].nunique()
     print_table(
         ["Cohort", "Stays"],
         [
-            ("in the dataset", len(frame) + sum(attrition.values())),
+            ("in the dataset", stays + sum(attrition.values())),
             *((f"removed: {rule}", count) for rule, count in attrition.items()),
-            ("in the cohort", len(frame)),
+            ("in the cohort", stays),
         ],
     )
     rows = [
@@ -66,11 +55,15 @@ def labels(
     ]
     rows += [(task, 0, f"unavailable: {why}") for task, why in frame.attrs["unavailable"].items()]
     console.print()
-    print_table(["Task", "Labelled", "Prevalence"], rows)
+    print_table(
+        ["Task", "Labelled hours" if len(frame) > stays else "Labelled", "Prevalence"], rows
+    )
     console.print(f"\nWrote {out}")
 
 
 def _prevalence(known: "pd.Series", classes: list[str]) -> str:
+    if known.dtype.kind == "f":
+        return f"median {known.median():.3g}"
     if not classes:
         return f"{known.mean():.1%}"
     if known.dtype == object:

@@ -35,6 +35,15 @@ def settings_from(pairs: list[str] | None) -> dict[str, Any]:
     return settings
 
 
+def keywords(context: typer.Context, *positional: str) -> dict[str, Any]:
+    """Return a command's parameters, but for `positional` ones, as its Python call takes them."""
+    given = {name: value for name, value in context.params.items() if name not in positional}
+    if "setting" in given:
+        given["settings"] = settings_from(given.pop("setting"))
+    pairs = given.pop("pairs", None)
+    return given | adapter_options(pairs)
+
+
 def _without_flags(context: typer.Context, pairs: list[str] | None) -> list[str] | None:
     spellings = {parameter.name: parameter.opts[0] for parameter in context.command.params}
     for key in adapter_options(pairs):
@@ -81,6 +90,7 @@ Setting = Annotated[
     typer.Option(metavar="KEY=VALUE", help="One setting, as in network.dropout=0.2; repeatable."),
 ]
 SPLITS = "A file of stay_id,part; or site, site=A,B or fold=2/5. By default, by patient."
+HOURS = "Hours after ICU admission: 24, 12,24,48, 6..72 or all."
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A ready table of labels.")]
 Cohort = Annotated[str | None, typer.Option(metavar="NAME", help="The cohort, as for `labels`.")]
 Splits = Annotated[str | None, typer.Option(metavar="CSV", help=SPLITS)]

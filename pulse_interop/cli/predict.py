@@ -9,6 +9,7 @@ from pulse_interop.cli import options
 
 
 def predict(
+    context: typer.Context,
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A folder, a Hugging Face id, or pulse-open.")
     ],
@@ -20,9 +21,9 @@ def predict(
     hours: Annotated[
         str | None,
         typer.Option(
-            metavar="H,H",
-            help="Hours after ICU admission. By default an open stay's latest data, and 24 for a "
-            "finished one, within the hours that the model was trained for.",
+            metavar="H",
+            help=f"{options.HOURS} By default an open stay's latest data, and for a finished one "
+            "24 or the nearest hour that the model was trained for.",
         ),
     ] = None,
     device: options.Device = None,
@@ -32,23 +33,11 @@ def predict(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write each stay's risks, or why it has none."""
-    try:
-        asked = None if hours is None else [float(hour) for hour in hours.split(",")]
-    except ValueError:
-        raise typer.BadParameter("write numbers, as in 12,24,48", param_hint="--hours") from None
-
     from pulse_interop.api.predict import load_model
     from pulse_interop.cli.printing import console, print_table
 
-    risks = load_model(model, device).predict(
-        data,
-        hours=asked,
-        out=out,
-        overwrite=overwrite,
-        source=source,
-        mapping=mapping,
-        **options.adapter_options(pairs),
-    )
+    keywords = options.keywords(context, "model", "data", "device")
+    risks = load_model(model, device).predict(data, **keywords)
     given = risks[risks["reason"].isna()]
     console.print(
         f"Wrote {out}: risks for {given['stay_id'].nunique():,} of "

@@ -12,19 +12,20 @@ if TYPE_CHECKING:
     from pulse_interop.api.predict import Model
 
 Out = Annotated[Path, typer.Option("--out", metavar="MODEL", help="The model's new folder.")]
+EachSplit = Annotated[
+    list[str] | None, typer.Option(metavar="CSV", help=f"{options.SPLITS} One for each dataset.")
+]
 
 
 def pretrain(
-    datasets: Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Converted data.")],
+    context: typer.Context,
+    data: Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Converted data.")],
     out: Out,
     start: Annotated[
         str, typer.Option("--from", metavar="MODEL", help="Continue from this model.")
     ] = "scratch",
     preset: options.Preset = None,
-    splits: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CSV", help=f"{options.SPLITS} One for each dataset."),
-    ] = None,
+    splits: EachSplit = None,
     epochs: options.Epochs = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -35,24 +36,18 @@ def pretrain(
     """Pretrain a model on unlabelled stays. Run it again to resume."""
     from pulse_interop.api import train
 
-    model = train.pretrain(
-        datasets,
-        out,
-        start=start,
-        preset=preset,
-        splits=splits,
-        epochs=epochs,
-        seed=seed,
-        device=device,
-        config=config,
-        settings=options.settings_from(setting),
-        overwrite=overwrite,
-    )
+    model = train.pretrain(**options.keywords(context))
     _report(model, out)
 
 
 def finetune(
-    data: options.Input,
+    context: typer.Context,
+    data: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...", help="Datasets or, with --source, a folder, file, archive or URL."
+        ),
+    ],
     out: Out,
     source: options.Source = None,
     start: Annotated[
@@ -71,11 +66,11 @@ def finetune(
         ),
     ] = None,
     hours: Annotated[
-        float | None, typer.Option(metavar="H", help="The hour of prediction. By default 24.")
+        str | None, typer.Option(metavar="H", help=f"{options.HOURS} By default, the preset's.")
     ] = None,
     labels: options.Labels = None,
     cohort: options.Cohort = None,
-    splits: options.Splits = None,
+    splits: EachSplit = None,
     epochs: options.Epochs = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -88,26 +83,8 @@ def finetune(
     """Fine-tune and calibrate a model on labelled stays. Run it again to resume."""
     from pulse_interop.api import train
 
-    model = train.finetune(
-        data,
-        out,
-        start=start,
-        preset=preset,
-        tasks=tasks,
-        hours=hours,
-        labels=labels,
-        cohort=cohort,
-        splits=splits,
-        epochs=epochs,
-        seed=seed,
-        device=device,
-        config=config,
-        settings=options.settings_from(setting),
-        overwrite=overwrite,
-        source=source,
-        mapping=mapping,
-        **options.adapter_options(pairs),
-    )
+    inputs = data[0] if len(data) == 1 else data
+    model = train.finetune(inputs, **options.keywords(context, "data"))
     _report(model, out)
 
 

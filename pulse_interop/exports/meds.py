@@ -18,7 +18,6 @@ from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.labels import targets
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.encoded import numbered
-from pulse_interop.tasks.label_files import label_hours
 
 MEDS_VERSION: Final = "0.4.1"
 SPLITS: Final = {"train": "train", "validation": "tuning", "test": "held_out"}
@@ -206,13 +205,15 @@ def _described(dataset: Dataset, codes: list[str]) -> pl.DataFrame:
 
 
 def _write_labels(labels: pa.Table, stays: pl.DataFrame, folder: Path) -> None:
-    asked = pl.DataFrame(labels.select(["stay_id"])).join(
+    asked = pl.DataFrame(labels.select(["stay_id", "hour"])).join(
         stays, on="stay_id", maintain_order="left"
     )
-    asked = asked.select("subject_id", prediction_time=_at(pl.lit(label_hours(labels) / 24)))
+    asked = asked.select("subject_id", prediction_time=_at(pl.col("hour") / 24))
     for target in targets(labels):
         if target.kind == "multiclass":
             columns = {target.name: pl.Series("integer_value", labels[target.name], pl.Int64)}
+        elif target.kind == "regression":
+            columns = {target.name: pl.Series("float_value", labels[target.name])}
         else:
             columns = {
                 name: pl.Series("boolean_value", held, nan_to_null=True).cast(pl.Boolean)

@@ -9,7 +9,7 @@ from pulse_interop.model.settings import NetworkSettings
 from pulse_interop.model.tokenizer import FORMAT_1_STATISTICS, Tokenizer
 from pulse_interop.schemas.labels import Target
 
-FORMAT_VERSION: Final = 2
+FORMAT_VERSION: Final = 3
 
 
 class PulseConfig(PretrainedConfig):  # type: ignore[no-untyped-call]

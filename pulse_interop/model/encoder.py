@@ -55,7 +55,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     # Cached casts would sum a weight's gradient over the CPU's groups of stays in bf16.
     return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
 
@@ -77,17 +77,6 @@ class Packing:
             stays = zip(accumulate(lengths, initial=0), counts, strict=False)
             rows = [start + place for start, count in stays for place in range(count)]
             self.global_rows_G = torch.tensor(rows).to(device, non_blocking=True)
-
-
-class RMSNorm(nn.Module):
-    """Scales each token to a root mean square of 1."""
-
-    def forward(self, hidden_TD: Tensor) -> Tensor:
-        tokens, width = hidden_TD.shape
-        if not hidden_TD.is_cpu:
-            return F.rms_norm(hidden_TD, [width], eps=1e-12)
-        # On a CPU, torch fuses this and not `rms_norm`, which is ten times slower.
-        return torch._weight_norm(hidden_TD, hidden_TD.new_full((tokens, 1), width**0.5))
 
 
 class GlobalAttention(nn.Module):
@@ -227,4 +216,6 @@ def _groups(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 
 def _norm(shape: EncoderShape) -> nn.Module:
-    return RMSNorm() if shape.pre_norm else nn.LayerNorm(shape.width, eps=1e-12)
+    if shape.pre_norm:
+        return nn.RMSNorm(shape.width, eps=1e-12, elementwise_affine=False)
+    return nn.LayerNorm(shape.width, eps=1e-12)

@@ -20,8 +20,8 @@ FACTOR: Final = 2
 STRAY_SHARE: Final = 0.02
 
 
-def witnesses(stay_table: pa.Table) -> Integers:
-    """Choose the rows to judge by: one stay each of patients spread over the table."""
+def sampled_stays(stay_table: pa.Table) -> Integers:
+    """Return the rows of a sample of stays, one for each of some patients."""
     patients = stay_table["patient_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     _, rows = np.unique(patients, return_index=True)
     return rows[:: -(-len(rows) // SAMPLED_PATIENTS)] if len(rows) >= MIN_PATIENTS else rows[:0]

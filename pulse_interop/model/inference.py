@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Final
 
 import numpy as np
 import numpy.typing as npt
@@ -14,17 +11,15 @@ import pyarrow.compute as pc
 import torch
 
 from pulse_interop.model.encoder import mixed_precision
-from pulse_interop.model.guard import off_scale, witnesses
+from pulse_interop.model.guard import off_scale, sampled_stays
 from pulse_interop.model.network import PulseModel
 from pulse_interop.model.stays import EncodedStays, Floats, Integers
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import tensors
 from pulse_interop.model.trained import TrainedModel
+from pulse_interop.outputs import temporary_folder
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-
-# About as few as a block token stands for in hourly charting.
-EVENTS_IN_A_BLOCK: Final = 8
 
 
 @dataclass(frozen=True)
@@ -61,11 +56,11 @@ def predict(
     rows = np.arange(table.num_rows) if stay_ids is None else stay_rows(table, stay_ids)
     now = np.broadcast_to(np.asarray(hours, dtype=np.float64), rows.shape)
     latest = now.max(initial=0)
-    judged = witnesses(table) if withheld is None else rows[:0]
+    judged = sampled_stays(table) if withheld is None else rows[:0]
     needed = np.union1d(rows, judged)
 
-    with TemporaryDirectory() if dataset.path else nullcontext() as scratch:
-        file = Path(scratch, "events.arrow") if scratch else None
+    with temporary_folder() if dataset.path else nullcontext() as scratch:
+        file = scratch / "events.arrow" if scratch else None
         stays = model.tokenizer.encode([(dataset, table.take(needed))], latest, file)
         if withheld is None:
             withheld = off_scale(model.tokenizer, stays[np.searchsorted(needed, judged)], latest)
@@ -91,7 +86,7 @@ def run(network: PulseModel, tokenizer: Tokenizer, stays: EncodedStays, hours: F
     )
     if network.training:
         network.train(False)
-    for rows in stays.batches(event_budget(tokenizer, device)):
+    for rows in stays.batches(tokenizer.event_budget(device)):
         batch = stays[rows]
         known = tokenizer.known(batch.gathered(), hours[rows])
         tokens = tokenizer.tokens(known, batch, hours[rows])
@@ -105,12 +100,6 @@ def run(network: PulseModel, tokenizer: Tokenizer, stays: EncodedStays, hours: F
         outputs.events[rows], outputs.variables[rows] = counts.sum(1), (counts > 0).sum(1)
         outputs.fits[rows] = tokenizer.fits(known, len(batch))
     return outputs
-
-
-def event_budget(tokenizer: Tokenizer, device: torch.device) -> int:
-    """How many events go through the network at once: enough to fill a GPU, or a CPU's cache."""
-    tokens = 65_536 if device.type == "cuda" else 8_192
-    return tokens if tokenizer.settings.form == "events" else tokens * EVENTS_IN_A_BLOCK
 
 
 def stay_rows(stay_table: pa.Table, stay_ids: Sequence[str] | pa.Array) -> Integers:

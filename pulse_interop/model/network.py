@@ -10,10 +10,9 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from pulse_interop.model.block_embedding import BlockEmbedding, SummaryPooling
+from pulse_interop.model.architectures import ARCHITECTURES
 from pulse_interop.model.config import FORMAT_VERSION, PulseConfig
 from pulse_interop.model.encoder import Encoder, EncoderShape
-from pulse_interop.model.event_embedding import AttentionPooling, EventEmbedding
 from pulse_interop.model.heads import TaskHeads
 from pulse_interop.model.tokenizer import GLOBAL_TOKENS
 from pulse_interop.schemas.errors import InputError
@@ -30,12 +29,11 @@ class PulseModel(PreTrainedModel):  # type: ignore[no-untyped-call]
                 f"The model has format version {config.format_version}, and this release reads "
                 f"up to {FORMAT_VERSION}. Upgrade pulse-interop."
             )
-        shape = config.shape
-        events = config.form == "events"
-        self.embedding = EventEmbedding(config) if events else BlockEmbedding(config)
+        shape, architecture = config.shape, ARCHITECTURES[config.form]
+        self.embedding = architecture.embedding(config)
         layers: dict[str, Any] = {**config.network, "window": shape.window or None}
         self.encoder = Encoder(EncoderShape(**layers, global_tokens=GLOBAL_TOKENS))
-        self.pooling = AttentionPooling(shape.width) if events else SummaryPooling()
+        self.pooling = architecture.pooling(shape.width)
         self.heads = TaskHeads(config.targets, shape.width, shape.dropout)
         self.post_init()  # type: ignore[no-untyped-call]
 

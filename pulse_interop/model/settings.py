@@ -1,4 +1,4 @@
-"""The settings that a saved model keeps: what it reads, and its shape."""
+"""A network's settings: what it reads, its shape, and how its input is changed in training."""
 
 import math
 from dataclasses import dataclass
@@ -47,3 +47,24 @@ class NetworkSettings:
     window: Annotated[int, Between(0)] = 0
     dropout: Annotated[float, Between(0, 0.9)] = 0.1
     pre_norm: bool = True
+
+
+@dataclass(frozen=True)
+class SelfSupervision:
+    # Block tokens: cut each stay between these hours, hide some values, and forecast the rest.
+    earliest_hour: Amount = 12
+    latest_hour: Amount = 48
+    hidden_share: Share = 0.15
+    # Event tokens: the paper's masking ratios.
+    mask_input: Share = 0.3
+    mask_chart: Share = 0.3
+    mask_procedure: Share = 0.3
+    mask_value: Share = 0.05
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    reading_dropout: Share = 0.12
+    variable_dropout: Share = 0.1
+    # The deviation of the noise that is added to each summary's statistics, which are scores.
+    noise: Amount = 0.5

@@ -1,26 +1,28 @@
 """From a dataset to tokens: encode once, then cut at any hour."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Final, Self
+from typing import Any, ClassVar, Final, Self
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
 
+from pulse_interop.model.randomness import KeyedRandom
 from pulse_interop.model.readings import Readings
-from pulse_interop.model.settings import TokenSettings
-from pulse_interop.model.statistics import OF_TIMES, STATISTICS, statistics, summaries
+from pulse_interop.model.settings import Augmentation, TokenSettings
 from pulse_interop.model.stays import ENCODED, EncodedStays, Floats, Integers, ranks
 from pulse_interop.model.tokens import Arrays, Tokens
 from pulse_interop.model.vocabulary import Vocabulary, is_wanted, places
-from pulse_interop.schemas.cut import known_at, positions, stay_starts
+from pulse_interop.outputs import replacing
+from pulse_interop.schemas.cut import known_at
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tables.output import replacing
 
 # [CLS], age and sex.
 GLOBAL_TOKENS: Final = 3
@@ -29,14 +31,26 @@ FORMAT_1_STATISTICS: Final = 7
 
 
 @dataclass(frozen=True)
-class Tokenizer:
+class Tokenizer(ABC):
+    """What every kind of network shares. Each has a subclass that makes its own tokens."""
+
+    # Events before this offset are not read.
+    earliest_offset: ClassVar[float] = -np.inf
+    events_in_a_token: ClassVar[int] = 1
+    # The columns whose names are embedded, beside the variable's.
+    named_columns: ClassVar[tuple[str, ...]] = ()
+
     settings: TokenSettings
     vocabulary: Vocabulary
     # How many of the vocabulary's first variables have a summary token.
     summaries: int = 0
     withheld: tuple[str, ...] = ()
-    # How many of the first STATISTICS the network reads.
-    statistics: int = len(STATISTICS)
+    # How many statistics of a variable the network reads.
+    statistics: int = 0
+
+    @classmethod
+    def new(cls, settings: TokenSettings, vocabulary: Vocabulary) -> Self:
+        return cls(settings, vocabulary)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -81,72 +95,38 @@ class Tokenizer:
             return events
         return events.filter(self._is_read[events["event"].to_numpy()])
 
-    def readings(self, events: pa.Table, since: Floats | None = None) -> Readings:
+    def readings(self, events: pa.Table) -> Readings:
         """Return the values that the vocabulary's distributions describe."""
-        readings = Readings.of(events)
-        is_thinned = self.settings.form == "blocks"
-        return readings.hourly(self.vocabulary, since) if is_thinned else readings
+        return Readings.of(events)
 
+    @abstractmethod
     def tokens(self, known: pa.Table, stays: EncodedStays, hours: Floats) -> Tokens:
-        if self.settings.form == "events":
-            return self.event_tokens(known, stays)
-        return self.block_tokens(self.readings(known).scored(self.vocabulary), stays, hours)
+        """Return the network's input, from the events that were `known` at each stay's hour."""
 
-    def block_tokens(self, scores: Readings, stays: EncodedStays, hours: Floats) -> Tokens:
-        if "value" in self.settings.without:
-            scores = replace(scores, value=np.full_like(scores.value, np.nan))
-        blocks, firsts, lengths = self._blocks(scores)
-        stay, hour = blocks.stay[firsts], blocks.hour[firsts + lengths - 1]
-        order = np.argsort((stay << 20) + hour, kind="stable")
-        order = order[self._within_limit(stay[order])]
-        arrays: Arrays = {
-            "stay": stay[order],
-            "variable": blocks.variable[firsts[order]],
-            "offset": np.minimum(hour[order], hours[stay[order]]) / 24,
-            "statistics": statistics(blocks, firsts, lengths, hours)[order],
-            "summaries": summaries(scores, hours, self.summaries),
-            "hours": hours,
-        }
-        if "time" in self.settings.without:
-            arrays["statistics"][:, OF_TIMES] = arrays["summaries"][:, :, OF_TIMES] = np.nan
-        return self._packed(arrays, stays)
-
-    def _blocks(self, readings: Readings) -> tuple[Readings, Integers, Integers]:
-        """Return the readings that go into block tokens, and each token's run of them."""
-        if self.settings.block_hours:
-            return readings, *readings.runs(-(-readings.hour // self.settings.block_hours))
-        others = readings[np.searchsorted(readings.variable, self.summaries) :]
-        return others, *others.runs()
-
-    def event_tokens(self, known: pa.Table, stays: EncodedStays) -> Tokens:
-        """Build section 4.2's sequence of seven attributes."""
-        low, high = self._plausible[:, known["event"].to_numpy()]
-        value = known["value"].to_numpy()
-        events = known.filter(~((value < low) | (value > high)))
-        events = events.filter(self._within_limit(events["stay_id"].to_numpy()))
-        offset = events["offset"].to_numpy()
-        dosed = pc.is_valid(events["amount"])
-        arrays: Arrays = {
-            "stay": events["stay_id"].to_numpy(),
-            "variable": events["event"].to_numpy(),
-            "value": pc.if_else(dosed, events["amount"], events["value"]).to_numpy(),
-            "unit": pc.if_else(dosed, events["amount_unit"], events["unit"]).to_numpy(),
-            "offset": offset,
-            "position": positions(stay_starts(events), offset),
-            "order_name": events["order_name"].to_numpy(),
-            "order_description": events["order_description"].to_numpy(),
-        }
-        return self._packed(arrays, stays)
+    def augmented_tokens(
+        self,
+        known: pa.Table,
+        stays: EncodedStays,
+        hours: Floats,
+        augmentation: Augmentation,
+        random: KeyedRandom,
+    ) -> Tokens:
+        """Return the input for a step of fine-tuning."""
+        return self.tokens(known, stays, hours)
 
     def fits(self, known: pa.Table, stays: int) -> npt.NDArray[np.bool_]:
         """Say which stays are usable: all, unless the settings take only those that fit."""
         if self.settings.long_stays != "fit":
             return np.ones(stays, dtype=bool)
-        stay = known["stay_id"].to_numpy()
-        if self.settings.form == "blocks":
-            blocks, firsts, _ = self._blocks(Readings.of(known))
-            stay = blocks.stay[firsts]
-        return np.bincount(stay, minlength=stays) <= self.settings.max_events
+        return np.bincount(self._token_stays(known), minlength=stays) <= self.settings.max_events
+
+    def event_budget(self, device: torch.device) -> int:
+        """How many events go through the network at once: enough to fill a GPU or a CPU's cache."""
+        return (65_536 if device.type == "cuda" else 8_192) * self.events_in_a_token
+
+    def _token_stays(self, known: pa.Table) -> Integers:
+        """Return the stay of each token that counts toward `max_events`."""
+        return np.asarray(known["stay_id"].to_numpy())
 
     def _packed(self, arrays: Arrays, stays: EncodedStays) -> Tokens:
         for attribute in self.settings.without:
@@ -165,20 +145,9 @@ class Tokenizer:
     def _is_read(self) -> npt.NDArray[np.bool_]:
         return np.isin(self.vocabulary.names, self.variables)
 
-    @cached_property
-    def _plausible(self) -> Floats:
-        """The paper keeps the 1st to the 99th percentile, and for a drug all up to the 99th."""
-        bounds = np.tile([[-np.inf], [np.inf]], len(self.vocabulary.variables))
-        for index, variable in enumerate(self.vocabulary.variables):
-            if variable.percentiles:
-                low = -np.inf if variable.kind == "input" else variable.percentile(1)
-                bounds[:, index] = low, variable.percentile(99)
-        return bounds
-
     def _encoded_shards(
         self, sources: list[tuple[Dataset, pa.Table]], hours: float
     ) -> Iterator[pa.RecordBatch]:
-        earliest = 0 if self.settings.form == "events" else -np.inf
         flags = [name for name, variable in variables().items() if variable.zero_is_absent]
         passed = 0
         for dataset, stays in sources:
@@ -187,7 +156,8 @@ class Tokenizer:
                 stay = places(shard["stay_id"], stay_ids)
                 variable = places(shard["event"], self.vocabulary.names)
                 offset = shard["offset"].to_numpy()
-                kept = (stay >= 0) & (variable >= 0) & (offset >= earliest) & (offset <= hours / 24)
+                kept = (stay >= 0) & (variable >= 0)
+                kept &= (offset >= self.earliest_offset) & (offset <= hours / 24)
                 kept &= (places(shard["event"], flags) < 0) | (shard["value"].to_numpy() != 0)
                 if kept.any():
                     yield self._numbered(shard.filter(kept), stay[kept] + passed, variable[kept])
@@ -205,11 +175,12 @@ class Tokenizer:
             ("order_description", vocabulary.order_descriptions),
         ):
             columns[column] = places(shard[column], names) + 1
-        if self.settings.form == "blocks":
-            # An unmapped item may come in several units, and its scores hold for only one.
-            units = [known.unit for known in vocabulary.variables]
-            usual = np.array([units.index(unit) if unit else -1 for unit in units])
-            matches = places(shard["unit"], units) == usual[variable]
-            columns["value"] = pc.if_else(matches, shard["value"], None)
+        columns["value"] = self._values(shard, variable)
         table = pa.table({name: columns.get(name, shard[name]) for name in ENCODED.names})
         return table.cast(ENCODED, safe=False).combine_chunks().to_batches()[0]
+
+    def _values(self, shard: pa.Table, variable: npt.NDArray[np.int32]) -> pa.ChunkedArray:
+        """An unmapped item may come in several units, and its scores hold for only one."""
+        units = [known.unit for known in self.vocabulary.variables]
+        usual = np.array([units.index(unit) if unit else -1 for unit in units])
+        return pc.if_else(places(shard["unit"], units) == usual[variable], shard["value"], None)

@@ -15,27 +15,21 @@ from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from transformers.utils import logging as transformers_logging
 
+from pulse_interop.model.architectures import ARCHITECTURES, Architecture
 from pulse_interop.model.network import PulseModel
+from pulse_interop.model.processes import choose_device
+from pulse_interop.model.stages import Stage
 from pulse_interop.model.tokenizer import Tokenizer
+from pulse_interop.outputs import Output
+from pulse_interop.schemas import written
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
-from pulse_interop.tables.output import check_free, new_folder
+from pulse_interop.tasks.hours import EVERY_HOUR, Hours
+from pulse_interop.tasks.question import Question
 
 BUNDLED: Final = "pulse-open"
 FILES: Final = ("config.json", "model.safetensors", "tokenizer.json", "training.json")
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One dataset's part in a model's training: enough to tell whom it saw, with no ids."""
-
-    stage: str
-    source: str
-    synthetic: bool
-    fingerprint: str
-    rule: dict[str, Any]
-    stays: int
-    settings: dict[str, Any]
+_CHECKED: Final = ("model.safetensors", "tokenizer.json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,8 +39,8 @@ class TrainedModel:
     preset: str
     history: list[Stage]
     log: list[dict[str, Any]]
-    # The hours of prediction and the ages that the heads were trained for.
-    hours: tuple[float, float] | None = None
+    # What the heads were trained to answer, and for which ages. None until it is fine-tuned.
+    question: Question | None = None
     ages: tuple[float, float] | None = None
     warnings: list[str] = field(default_factory=list)
     name: str = "unsaved"
@@ -54,6 +48,14 @@ class TrainedModel:
     @property
     def targets(self) -> list[Target]:
         return list(self.network.heads.columns)
+
+    @property
+    def hours(self) -> Hours:
+        return self.question.hours if self.question else EVERY_HOUR
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.tokenizer.settings.form]
 
     @cached_property
     def version(self) -> str:
@@ -64,42 +66,37 @@ class TrainedModel:
 
     def facts(self) -> dict[str, str]:
         stages = (f"{s.stage} on {s.stays:,} stays of {s.source}" for s in self.history)
-        spans = {"hours": self.hours, "ages": self.ages}
         return {
             "preset": f"{self.preset}, {self.network.num_parameters():,} parameters",
             "version": self.version,
             "tasks": ", ".join(target.name for target in self.targets) or "none (pretrained only)",
-            **{
-                name: " to ".join(f"{end:g}" for end in dict.fromkeys(span))
-                for name, span in spans.items()
-                if span
-            },
+            **({"hours": self.hours.in_words()} if self.question else {}),
+            **({"ages": f"{self.ages[0]:g} to {self.ages[1]:g}"} if self.ages else {}),
             "variables": str(len(self.tokenizer.variables)),
             "trained by": "; ".join(stages),
             **({"warnings": " ".join(self.warnings)} if self.warnings else {}),
         }
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        training = {
+        with Output(folder, written.MODEL, overwrite).claimed() as output:
+            self.write(output.draft)
+            output.publish()
+
+    def write(self, draft: Path) -> None:
+        """Fill an empty folder with the model's files."""
+        training: dict[str, Any] = {
             "preset": self.preset,
-            "hours": self.hours,
+            "question": self.question and self.question.to_json(),
             "ages": self.ages,
             "warnings": self.warnings,
-            "history": [asdict(stage) for stage in self.history],
+            "history": [stage.to_json() for stage in self.history],
             "log": self.log,
         }
-        check_replaceable(Path(folder), overwrite)
-        with new_folder(Path(folder), overwrite=overwrite) as draft, _quiet_transformers():
+        with _quiet_transformers():
             self.network.save_pretrained(draft)
-            (draft / "tokenizer.json").write_text(json.dumps(asdict(self.tokenizer)) + "\n")
-            (draft / "training.json").write_text(json.dumps(training, indent=1) + "\n")
-
-
-def check_replaceable(folder: Path, overwrite: bool) -> None:
-    """Refuse a folder that is in use, and even with `overwrite` one that is not a model's."""
-    check_free(folder, overwrite)
-    if others := sorted(entry.name for entry in folder.glob("*") if entry.name not in FILES):
-        raise InputError(f"{folder} holds {others[0]}, which is no part of a model. Name another.")
+        (draft / "tokenizer.json").write_text(json.dumps(asdict(self.tokenizer)) + "\n")
+        training["checksums"] = {name: _checksum(draft / name) for name in _CHECKED}
+        (draft / "training.json").write_text(json.dumps(training, indent=1) + "\n")
 
 
 def load_trained(model: str | Path, device: str | None = None) -> TrainedModel:
@@ -110,10 +107,16 @@ def load_trained(model: str | Path, device: str | None = None) -> TrainedModel:
     try:
         with _quiet_transformers():
             network = PulseModel.from_pretrained(folder)
-        tokenizer = Tokenizer.from_json(json.loads((folder / "tokenizer.json").read_bytes()))
+        tokenizer = ARCHITECTURES[network.config.form].tokenizer.from_json(
+            json.loads((folder / "tokenizer.json").read_bytes())
+        )
         fields = json.loads((folder / "training.json").read_bytes())
-        fields["history"] = [Stage(**stage) for stage in fields["history"]]
-        fields |= {span: tuple(fields[span]) for span in ("hours", "ages") if fields[span]}
+        for name, checksum in fields.pop("checksums", {}).items():
+            if checksum != _checksum(folder / name):
+                raise ValueError(f"{name} has changed since it was saved")
+        fields["question"] = _question(fields)
+        fields["history"] = list(map(Stage.from_json, fields["history"]))
+        fields["ages"] = fields["ages"] and tuple(fields["ages"])
         trained = TrainedModel(network, tokenizer, name=Path(model).name, **fields)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise InputError(f"{model} is damaged ({error}). Copy the model again.") from error
@@ -123,16 +126,16 @@ def load_trained(model: str | Path, device: str | None = None) -> TrainedModel:
     return trained
 
 
-def choose_device(name: str | None) -> torch.device:
-    """Return the named device; with no name, a GPU if there is one."""
-    if not name or name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(
-            f"There is no device {name!r} here. Use cpu, or cuda on a machine with a GPU."
-        ) from error
+def _question(fields: dict[str, Any]) -> Question | None:
+    if span := fields.pop("hours", None):
+        # Up to format 2, a model kept its first and last hour, and nothing of its tasks.
+        return Question({}, Hours(((span[0], span[1]),)))
+    return Question.from_json(fields["question"]) if fields.get("question") else None
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stored:
+        return hashlib.file_digest(stored, "sha256").hexdigest()
 
 
 def _folder(model: str | Path) -> Path:

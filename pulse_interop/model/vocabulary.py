@@ -67,11 +67,14 @@ class Vocabulary:
     def names(self) -> list[str]:
         return [variable.name for variable in self.variables]
 
-    def extended(self, stays: Iterable[tuple[Dataset, pa.Table]], settings: TokenSettings) -> Self:
-        """Add the names that enough patients among these stays have."""
-        groups: list[Names] = [("event", "kind", "unit")]
-        if settings.form == "events":
-            groups += [("unit",), ("amount_unit",), ("order_name",), ("order_description",)]
+    def extended(
+        self,
+        stays: Iterable[tuple[Dataset, pa.Table]],
+        settings: TokenSettings,
+        columns: Iterable[str] = (),
+    ) -> Self:
+        """Add the variables, and names in `columns`, that enough of these stays' patients have."""
+        groups: list[Names] = [("event", "kind", "unit"), *((column,) for column in columns)]
         common = _common_names(stays, groups, settings.min_patients)
 
         def appended(known: tuple[str, ...], *columns: str) -> tuple[str, ...]:

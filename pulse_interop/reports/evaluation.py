@@ -7,7 +7,7 @@ from pulse_interop.reports.pages import render
 from pulse_interop.reports.suppression import SMALLEST
 
 if TYPE_CHECKING:
-    from pulse_interop.training.evaluation import Evaluation
+    from pulse_interop.evaluation.evaluation import Evaluation
 
 METRIC_TITLES = {
     "auroc": "AUROC",

@@ -21,7 +21,7 @@ from pulse_interop.reports.reference import Reference, references
 from pulse_interop.reports.suppression import SMALLEST, share
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.manifest import Manifest
-from pulse_interop.tasks.labelling import Labels
+from pulse_interop.tasks.labels import Labels
 
 
 @dataclass(frozen=True)

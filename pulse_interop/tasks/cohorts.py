@@ -1,10 +1,9 @@
 """Which stays are studied, and how many each rule removes."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +14,7 @@ from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.encoded import numbered, only_variables
+from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.times import HOUR, MAX_HOURS, record_ends, seconds
 
 Mask: TypeAlias = npt.NDArray[np.bool_]
@@ -51,19 +51,18 @@ COHORTS: Final = {
 }
 
 
+CohortLike: TypeAlias = Cohort | Mapping[str, float | str] | str
+
+
 @dataclass(frozen=True)
 class Selection:
-    # For each row of the stay table, the first rule that removed it, or None.
-    reasons: npt.NDArray[np.object_]
-    # How many stays each rule removed, in the order applied.
+    # For each pair of a stay and an hour, whether it is in the cohort.
+    kept: Mask
+    # How many stays lost their last hour to each rule, in the order applied.
     attrition: dict[str, int]
 
-    @property
-    def kept(self) -> Mask:
-        return np.array([reason is None for reason in self.reasons], dtype=bool)
 
-
-def as_cohort(cohort: Cohort | Mapping[str, Any] | str | None) -> Cohort:
+def as_cohort(cohort: CohortLike | None) -> Cohort:
     """Take a cohort, its rules as a dict, or text such as "yaib" or "paper,min_age=16"."""
     if isinstance(cohort, Cohort):
         return cohort
@@ -84,7 +83,7 @@ def as_cohort(cohort: Cohort | Mapping[str, Any] | str | None) -> Cohort:
     return replace(chosen, **changes)
 
 
-def _limit(rule: str, written: Any) -> float:
+def _limit(rule: str, written: float | str) -> float:
     try:
         if 0 <= float(written) <= MAX_HOURS:
             return float(written)
@@ -93,16 +92,17 @@ def _limit(rule: str, written: Any) -> float:
     raise InputError(f"The cohort's {rule} must be from 0 to {MAX_HOURS:,}, not {written!r}.")
 
 
-def select(dataset: Dataset, cohort: Cohort, hours: float) -> Selection:
-    """Apply the rules in turn, for a prediction `hours` after admission."""
-    if not isinstance(hours, int | float | np.number) or not 0 < hours <= MAX_HOURS:
-        raise InputError(f"--hours must be over 0 and at most {MAX_HOURS:,}, not {hours!r}.")
-    reasons = np.full(dataset.stay_table.num_rows, None, dtype=object)
-    rules = dict(_rules(dataset, cohort, hours))
-    for rule, broken in reversed(rules.items()):
-        reasons[broken] = rule
-    removed = Counter(reasons)
-    return Selection(reasons, {rule: removed[rule] for rule in rules})
+def select(dataset: Dataset, cohort: Cohort, rows: Rows, hours: Floats) -> Selection:
+    """Apply the rules in turn to pairs of a stay, as its row in the stay table, and an hour."""
+    kept, attrition = np.ones(len(rows), dtype=bool), {}
+    left = len(np.unique(rows))
+    if unlisted := dataset.stay_table.num_rows - left:
+        attrition["not in the labels"] = unlisted
+    for rule, broken in _rules(dataset, cohort, rows, hours):
+        kept &= ~broken
+        before, left = left, int(np.count_nonzero(np.bincount(rows[kept])))
+        attrition[rule] = before - left
+    return Selection(kept, attrition)
 
 
 def explain_empty(dataset: Dataset, attrition: Mapping[str, int]) -> str:
@@ -124,37 +124,43 @@ def yaib_hourly_variables() -> list[str]:
     return sorted(names - {"age", "sex", *YAIB_STATIC})
 
 
-def _rules(dataset: Dataset, cohort: Cohort, hours: float) -> Iterator[tuple[str, Mask]]:
-    """Yield each rule with the stays that break it. An unknown (NaN) breaks none."""
+def _rules(
+    dataset: Dataset, cohort: Cohort, rows: Rows, hours: Floats
+) -> Iterator[tuple[str, Mask]]:
+    """Yield each rule with the pairs that break it. An unknown (NaN) breaks none."""
     stays = dataset.stay_table
-    age = stays["age"].to_numpy()
+    age = stays["age"].to_numpy()[rows]
     if cohort.min_age:
         yield f"age under {cohort.min_age:g}", age < cohort.min_age
     if cohort.max_age:
         yield f"age over {cohort.max_age:g}", np.floor(age) > cohort.max_age
 
-    needed = max(hours, cohort.min_hours)
+    needed = np.rint(np.maximum(hours, cohort.min_hours) * HOUR)
+    least = needed.min() / HOUR
     observed = record_ends(stays)
-    yield f"under {needed:g} h in the ICU", observed < round(needed * HOUR)
-    yield f"died before hour {needed:g}", seconds(stays["death_offset"]) < round(needed * HOUR)
+    yield f"under {least:g} h in the ICU", observed[rows] < needed
+    yield f"died before hour {least:g}", seconds(stays["death_offset"])[rows] < needed
 
     if cohort.min_events:
-        too_few = _known_events(dataset, hours) < cohort.min_events
-        yield f"under {cohort.min_events:g} events by hour {hours:g}", too_few
+        too_few = _known_events(dataset, rows, hours) < cohort.min_events
+        when = f" by hour {hours[0]:g}" if hours.min() == hours.max() else ""
+        yield f"under {cohort.min_events:g} events{when}", too_few
     if cohort.min_charted_hours or cohort.max_silent_hours:
         charted = _charted_hours(dataset)
         too_few = charted.sum(axis=1) < cohort.min_charted_hours
-        yield f"under {cohort.min_charted_hours:g} hours with data", too_few
+        yield f"under {cohort.min_charted_hours:g} hours with data", too_few[rows]
         too_long = _longest_silence(charted, observed) > (cohort.max_silent_hours or math.inf)
-        yield f"over {cohort.max_silent_hours:g} h without data", too_long
+        yield f"over {cohort.max_silent_hours:g} h without data", too_long[rows]
 
 
-def _known_events(dataset: Dataset, hours: float) -> npt.NDArray[np.int64]:
-    counts = np.zeros(dataset.stay_table.num_rows, dtype=np.int64)
+def _known_events(dataset: Dataset, rows: Rows, hours: Floats) -> npt.NDArray[np.int64]:
+    counts = np.zeros(len(rows), dtype=np.int64)
     for shard in dataset.shards(CUT_COLUMNS, encoded=True):
-        known = shard.select(["stay_id"]).filter(is_known(shard, hours))
-        rows = numbered(known, dataset.stay_table)["stay_id"].to_numpy()
-        counts += np.bincount(rows, minlength=len(counts))
+        for hour in np.unique(hours):
+            known = shard.select(["stay_id"]).filter(is_known(shard, hour))
+            owners = numbered(known, dataset.stay_table)["stay_id"].to_numpy()
+            by_stay = np.bincount(owners, minlength=dataset.stay_table.num_rows)
+            counts[hours == hour] += by_stay[rows[hours == hour]]
     return counts
 
 

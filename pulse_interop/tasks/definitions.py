@@ -7,13 +7,17 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_val
 
 from pulse_interop.schemas.labels import Target
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.label_files import MAX_CLASSES, TASK_NAME
 from pulse_interop.tasks.phenotypes import phenotype_names
+from pulse_interop.tasks.question import MAX_CLASSES, TASK_NAME
 from pulse_interop.tasks.times import MAX_HOURS
 
 Name: TypeAlias = Annotated[str, Field(pattern=f"^{TASK_NAME}$")]
 Window: TypeAlias = Annotated[
     float, Field(gt=0, le=MAX_HOURS, description="Hours, from the end of the gap")
+]
+Gap: TypeAlias = Annotated[
+    float | None,
+    Field(ge=0, le=MAX_HOURS, description="Hours after the prediction; --gap if unset"),
 ]
 Days: TypeAlias = Annotated[float, Field(gt=0, le=MAX_HOURS / 24)]
 
@@ -80,9 +84,7 @@ class Events(_Task):
 
     type: Literal["events"] = "events"
     window: Window
-    gap: float | None = Field(
-        default=None, ge=0, le=MAX_HOURS, description="Hours after the prediction; --gap if unset"
-    )
+    gap: Gap = None
     when: Condition | None = Field(default=None, description="The label is 1 if this holds, else 0")
     grades: list[Condition] | None = Field(
         default=None,
@@ -140,6 +142,7 @@ class DeathInWindow(_Task):
 
     type: Literal["death_in_window"]
     window: Window
+    gap: Gap = None
 
 
 class DeathAfterAdmission(_Task):
@@ -154,6 +157,7 @@ class LongStay(_Task):
 
     type: Literal["long_stay"]
     days: Days
+    hospital: bool = Field(default=False, description="Count up to discharge from the hospital")
 
 
 class Readmission(_Task):

@@ -1,158 +1,140 @@
-"""Label tables that users bring, and the flat form in which a CSV file holds one."""
+"""Label files: those that `labels` writes, and those that users bring."""
 
-import re
-import unicodedata
+import json
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Final
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.labels import Target, targets
-from pulse_interop.tasks.phenotypes import phenotype_names
-from pulse_interop.tasks.stay_files import describe, read_by_stay
-
-DEFAULT_HOURS: Final = 24
-DEFAULT_GAP: Final = 12
-TASK_NAME: Final = r"[a-z][a-z0-9_]*"
-MAX_CLASSES: Final = 20
-_CLASS_NAME: Final = r"[^\W\d][\w /-]{0,39}"
-_FLAGS: Final = {
-    **dict.fromkeys(("1", "true", "t", "yes", "y"), 1),
-    **dict.fromkeys(("0", "false", "f", "no", "n"), 0),
-}
-_UNKNOWN: Final = {"", "na", "n/a", "#n/a", "nan", "null", "\\n", "<na>"}
+from pulse_interop.schemas.labels import KEYS, targets
+from pulse_interop.tables import NUMBER, typed_table
+from pulse_interop.tasks.cohorts import COHORTS, Cohort, select
+from pulse_interop.tasks.hours import USUAL_HOURS, Hours
+from pulse_interop.tasks.label_columns import typed_labels
+from pulse_interop.tasks.labels import Labels
+from pulse_interop.tasks.question import Question
+from pulse_interop.tasks.stay_files import StayFile, TableLike
+from pulse_interop.tasks.times import HOUR, MAX_HOURS, record_ends
 
 
-def read_labels(
-    labels: Any, stay_table: pa.Table | None = None, tasks: Sequence[str] = ()
-) -> pa.Table:
-    """Read a file or table of labels, or only its `tasks`, into the form of `schemas.labels`.
-
-    A column of 0 and 1 is a binary task, and one of other whole numbers or words has classes.
-    A column of lists, or several `task.class` columns of 0 and 1, is a task with several labels.
-    """
-    table = read_by_stay(labels, "labels", stay_table)
-    # The frame that `pi.labels` returns says its hour in `attrs`.
-    hours = (table.schema.metadata or {}).get(b"hours") or getattr(labels, "attrs", {}).get("hours")
-    table = _interpreted(table, tasks, describe(labels, "labels"))
-    return at_hour(table, float(hours)) if hours else table
+def as_written(labels: Labels) -> pa.Table:
+    """Return the table that users get: with its question, and `hour` unless that is 24 alone."""
+    table = labels.table
+    if labels.question.hours == USUAL_HOURS:
+        table = table.drop_columns("hour")
+    return table.replace_schema_metadata({"question": json.dumps(labels.question.to_json())})
 
 
-def at_hour(labels: pa.Table, hours: float) -> pa.Table:
-    """Record the hour of prediction in a label table."""
-    return labels.replace_schema_metadata({"hours": str(float(hours))})
+@dataclass(frozen=True)
+class LabelFile:
+    """A user's labels, and at which hours and for whom they are to be used."""
 
+    # Its table is in the form of `schemas.labels`, but may have no `hour`.
+    file: StayFile
+    # What the file says of itself, if `labels` made it.
+    saved: Question | None
+    # None takes the file's own.
+    hours: Hours | None = None
+    cohort: Cohort | None = None
 
-def label_hours(labels: pa.Table) -> float:
-    """Return the hour of prediction that a label table was made for."""
-    return float((labels.schema.metadata or {}).get(b"hours", DEFAULT_HOURS))
+    @classmethod
+    def read(
+        cls,
+        given: TableLike,
+        tasks: Sequence[str] = (),
+        hours: Hours | None = None,
+        cohort: Cohort | None = None,
+    ) -> Self:
+        file = StayFile.read(given, "labels")
+        table, saved = typed_labels(file.table, tasks, file.name), _saved_question(file)
+        if "hour" in table.column_names:
+            table = table.set_column(1, "hour", _checked_hours(table, file.name))
+        elif saved and saved.hours.single:
+            table = table.add_column(1, "hour", [np.full(len(table), saved.hours.single)])
+        elif saved and not hours:
+            raise InputError(
+                f"{file.name} was made for {saved.hours.phrase()}, but its column `hour` is gone. "
+                "Put it back."
+            )
+        return cls(replace(file, table=table), saved, hours, cohort)
 
+    @property
+    def tasks(self) -> list[str]:
+        return [target.name for target in targets(self.file.table)]
 
-def requested_tasks(tasks: Any) -> list[str]:
-    """List the names and task files in "a,b", a path, or a sequence of either."""
-    items = str(tasks).split(",") if isinstance(tasks, str | Path) else map(str, tasks or ())
-    return list(dict.fromkeys(item.strip() for item in items if item.strip()))
+    def from_hour(self, earliest: float) -> Self:
+        """Use labels of one hour at every hour from `earliest` up to it."""
+        table, hours = self.file.table, self.hours or USUAL_HOURS
+        if "hour" in table.column_names:
+            table = self._at_own_hours(table)
+            hours, table = Hours.found_in(table["hour"].to_numpy()), table.drop_columns("hour")
+        if not hours.single:
+            raise InputError("finetune.earliest_hour is for labels of one hour. Leave it out.")
+        file = replace(self.file, table=table)
+        return replace(self, file=file, hours=Hours.between(earliest, hours))
 
+    def labels(self, dataset: Dataset) -> Labels:
+        """Return the rows that are in the dataset's cohort."""
+        stays = dataset.stay_table
+        keys = [key for key in KEYS if key in self.file.table.column_names]
+        table = self.file.of_stays(stays, keys)
+        table = self._at_own_hours(table) if "hour" in keys else self._at_asked_hours(table, stays)
+        rows = pc.index_in(table["stay_id"], stays["stay_id"]).to_numpy().astype(np.int64)
+        hours = table["hour"].to_numpy()
+        order = np.lexsort([hours, rows])
+        table, rows, hours = table.take(order), rows[order], hours[order]
 
-def flattened(labels: pa.Table) -> pa.Table:
-    """Return the table with a column of 0 and 1 for each label of a multilabel task."""
-    columns = {"stay_id": labels["stay_id"]}
-    for target in targets(labels):
-        if target.kind == "multilabel":
-            for column, held in zip(target.risk_columns, target.indicators(labels).T, strict=True):
-                columns[column] = pa.array(held, from_pandas=True).cast(pa.int8())
-        elif target.kind == "multiclass":
-            columns[target.name] = pa.array(target.classes).take(labels[target.name])
-        else:
-            columns[target.name] = labels[target.name]
-    return pa.table(columns)
-
-
-def _interpreted(table: pa.Table, tasks: Sequence[str], name: str) -> pa.Table:
-    by_task: dict[str, list[str]] = {}
-    for column in table.column_names:
-        # pandas stores a filtered frame's index as a column.
-        if column != "stay_id" and not column.startswith("__index_level"):
-            by_task.setdefault(column.partition(".")[0], []).append(column)
-    if not by_task:
-        raise InputError(f"{name} has no column of labels beside stay_id.")
-    labels = table.select(["stay_id"]).replace_schema_metadata()
-    for task in tasks or by_task:
-        if not (columns := by_task.get(task)):
-            raise InputError(f"{name} has no task {task}. It has: {', '.join(by_task)}.")
-        if not re.fullmatch(TASK_NAME, task):
-            raise InputError(f"{name}: name the column {task!r} with letters, digits and _ only.")
-        if columns != [task]:
-            target, values = _from_indicators(task, table.select(columns), name)
-        elif (declared := Target.from_field(table.field(task))).classes:
-            target, values = declared, table[task].to_pylist()
-        elif pa.types.is_nested(table[task].type):
-            target, values = _from_lists(task, table[task].to_pylist())
-        else:
-            target, values = _from_values(task, _words(table[task]), name)
-        labels = labels.append_column(target.field, pa.array(values, target.field.type))
-    return labels
-
-
-def _words(column: pa.ChunkedArray) -> list[str | None]:
-    cells = column.cast(pa.string()).to_pylist()
-    words = {cell: _word(cell or "") for cell in set(cells)}
-    return [words[cell] for cell in cells]
-
-
-def _word(cell: str) -> str | None:
-    word = unicodedata.normalize("NFKC", cell).strip().lower()
-    # pandas, NumPy and spreadsheets write 1 as 1.0, 1.000e+00 and 1,00.
-    whole = re.fullmatch(r"(\d+)([.,]0{1,2}|(\.0*)?e\+?0+)", word)
-    return None if word in _UNKNOWN else whole[1] if whole else word
-
-
-def _from_values(task: str, words: list[str | None], name: str) -> tuple[Target, list[Any]]:
-    found = sorted({word for word in words if word is not None})
-    numbered = all(word.isdecimal() and int(word) < MAX_CLASSES for word in found)
-    # A small site's SOFA column may lack the higher classes.
-    is_sofa = numbered and task.startswith("sofa_")
-    if set(found) <= set(_FLAGS) and not is_sofa:
-        return Target(task), [_FLAGS.get(word or "") for word in words]
-    if numbered:
-        classes = tuple(map(str, range(max([3 * is_sofa, *map(int, found)]) + 1)))
-        return Target(task, "multiclass", classes), [word and int(word) for word in words]
-    # Class names go into the model's folder, so they must not be free text.
-    unnamed = {word for word in found if word in _FLAGS or not re.fullmatch(_CLASS_NAME, word)}
-    if unnamed or not 1 < len(found) <= MAX_CLASSES:
-        odd = sorted(unnamed - set(_FLAGS) or set(found) - set(_FLAGS))
-        odd.sort(key=lambda word: word.isdecimal() and int(word) < MAX_CLASSES)
-        raise InputError(
-            f"{name}: {odd[0]!r} in {task} is no label. Use 0 and 1, or 2 to {MAX_CLASSES} "
-            "classes, all numbered from 0 or all named; leave unknown labels empty. "
-            "If the column is no task, name the others in --tasks."
+        endless = hours.max() + 1 > np.nan_to_num(record_ends(stays)[rows]).max() / HOUR
+        saved = self.saved or Question({})
+        question = Question(
+            {task: saved.tasks.get(task) for task in self.tasks},
+            Hours.found_in(hours, endless=bool(endless)),
+            saved.gap,
+            self.cohort or saved.cohort,
         )
-    return Target(task, "multiclass", tuple(found)), [word and found.index(word) for word in words]
+        # A file from `labels` holds only its cohort already.
+        rules = COHORTS["all"] if self.saved and not self.cohort else question.cohort
+        selection = select(dataset, rules, rows, hours)
+        return Labels(table.filter(selection.kept), question, selection.attrition)
+
+    def _at_own_hours(self, table: pa.Table) -> pa.Table:
+        hours = table["hour"].to_numpy()
+        if self.hours and not (table := table.filter(self.hours.cover(hours))).num_rows:
+            raise InputError(
+                f"The labels were made for {Hours.found_in(hours).phrase()}, not "
+                f"{self.hours.in_words()}. Make them again with --hours {self.hours}."
+            )
+        return table
+
+    def _at_asked_hours(self, table: pa.Table, stays: pa.Table) -> pa.Table:
+        listed = stays.take(pc.index_in(table["stay_id"], stays["stay_id"]))
+        rows, hours = (self.hours or USUAL_HOURS).of_stays(listed)
+        return table.take(rows).add_column(1, "hour", [hours])
 
 
-def _from_lists(task: str, lists: list[list[Any] | None]) -> tuple[Target, list[Any]]:
-    held = [None if labels is None else list(map(str, labels)) for labels in lists]
-    classes = tuple(sorted({label for labels in held for label in labels or ()}))
-    if task == "phenotype" and set(classes) <= set(phenotype_names()):
-        classes = phenotype_names()
-    if not classes:
-        raise InputError(f"No stay has any label of {task}.")
-    return Target(task, "multilabel", classes), held
+def _saved_question(file: StayFile) -> Question | None:
+    question, hours = file.notes.get("question"), file.notes.get("hours")
+    try:
+        if isinstance(question, dict):
+            return Question.from_json(question)
+        # Before questions were saved, a file kept its hour alone.
+        return Question({}, Hours.parse(str(hours))) if hours else None
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{file.name} is damaged. Make it again with `labels`.") from error
 
 
-def _from_indicators(task: str, columns: pa.Table, name: str) -> tuple[Target, list[Any]]:
-    flags = []
-    for column in columns.column_names:
-        target, values = _from_values(f"the column {column}", _words(columns[column]), name)
-        if target.kind != "binary" or column == task:
-            raise InputError(f"{name}: {column} must be named {task}.CLASS and hold 0 or 1.")
-        flags.append(values)
-    classes = tuple(column.partition(".")[2] for column in columns.column_names)
-    held = [
-        None if None in row else np.compress(row, classes).tolist()
-        for row in zip(*flags, strict=True)
-    ]
-    return Target(task, "multilabel", classes), held
+def _checked_hours(table: pa.Table, name: str) -> pa.ChunkedArray:
+    hours = typed_table(table, {"hour": NUMBER}, name)["hour"]
+    numbers = hours.to_numpy()
+    for row in np.flatnonzero(~((numbers > 0) & (numbers <= MAX_HOURS)))[:1]:
+        found = "no hour" if np.isnan(numbers[row]) else f"the hour {numbers[row]:g}"
+        raise InputError(
+            f"{name}: stay {table['stay_id'][row]} has {found}. The column `hour` is the time of "
+            f"each prediction, in hours after ICU admission: over 0 and at most {MAX_HOURS:,}."
+        )
+    return hours

@@ -40,9 +40,7 @@ def in_seconds(days: str) -> pl.Expr:
     return (pl.col(days) * DAY).round().cast(pl.Int64)
 
 
-def label_stays(
-    dataset: Dataset, task: StayTask, hours: float, gap: float, hospital_los: bool
-) -> pl.Series:
+def label_stays(dataset: Dataset, task: StayTask, hours: float) -> pl.Series:
     """Return a label, or null, for each row of the stay table."""
     stays = pl.DataFrame(dataset.stay_table)
     match task:
@@ -51,14 +49,14 @@ def label_stays(
             label = pl.col(task.outcome)
         case DeathInWindow():
             _require(dataset, "died_in_hospital", "death_offset")
-            label = _dies_in_hospital(window_after(hours + gap, task.window))
+            label = _dies_in_hospital(window_after(hours + (task.gap or 0), task.window))
         case DeathAfterAdmission():
             _require(dataset, "follow_up_offset", "death_offset")
             label = _dies_by(
                 in_seconds("hospital_admission_offset") + round(task.days * DAY), hours
             )
         case LongStay():
-            length = "hospital_discharge_offset" if hospital_los else "los"
+            length = "hospital_discharge_offset" if task.hospital else "los"
             _require(dataset, length)
             if task.days * 24 <= hours:
                 raise UnavailableError(f"the answer is known by hour {hours:g}")

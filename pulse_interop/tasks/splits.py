@@ -4,104 +4,152 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, Literal, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tasks.stay_files import describe, read_by_stay
+from pulse_interop.tasks.stay_files import StayFile, TableLike
 
-PARTS: Final = ("train", "validation", "test")
-VALIDATION_SHARE: Final = 0.15
-TEST_SHARE: Final = 0.15
+Part: TypeAlias = Literal["train", "validation", "test"]
 
-
-def split(stay_table: pa.Table, splits: Any = None, seed: int = 0) -> pa.Table:
-    """Return `stay_id` and `part` for the stays that are in a part.
-
-    `splits` is None or "patient", "site", "site=A,B" (the test sites), "fold=2/5", a file or
-    table with those two columns, or a rule from `split_rule`.
-    """
-    rule = _as_rule(splits, seed)
-    if rule is None:
-        parts = _listed_parts(stay_table, splits)
-    elif "file" in rule:
-        raise InputError("The model's parts came from a file. Pass the same file to --splits.")
-    else:
-        parts = pa.array(_drawn_parts(stay_table, rule), pa.string())
-    table = pa.table({"stay_id": stay_table["stay_id"], "part": parts}).drop_null()
-    return table.replace_schema_metadata({"rule": json.dumps(rule or {"file": _digest(table)})})
+PARTS: Final[tuple[Part, ...]] = ("train", "validation", "test")
 
 
-def folds(stay_table: pa.Table, count: int = 5, seed: int = 0) -> list[pa.Table]:
-    """Return `count` splits, each patient being tested in exactly one."""
-    return [split(stay_table, f"fold={fold + 1}/{count}", seed) for fold in range(count)]
+@dataclass(frozen=True)
+class SplitRule:
+    """Draws each patient's part from their id, so that a model can keep it and hold no id."""
+
+    seed: int = 0
+    validation: float = 0.15
+    test: float = 0.15
+    # Which share of that size is tested, counting from 1.
+    fold: int | None = None
+    # Whole sites are tested: these, or if there are none, the test share of them.
+    test_sites: tuple[str, ...] | None = None
+
+    def parts(self, stay_table: pa.Table) -> pa.Array:
+        """Return each stay's part, or null."""
+        patients = _patients(stay_table)
+        if self.test_sites is None:
+            tested = _draw(patients, f"{self.seed}:test") // self.test == (self.fold or 1) - 1
+        else:
+            sites = pa.array(self._tested_sites(stay_table), pa.string())
+            tested = np.asarray(pc.is_in(stay_table["site"], sites))
+        validates = _draw(patients, f"{self.seed}:validation") < self.validation / (1 - self.test)
+        parts = np.where(validates, "validation", "train").astype(object)
+        # A tested patient's stays at other sites are in no part.
+        parts[pc.is_in(patients, patients.filter(tested)).to_numpy(zero_copy_only=False)] = None
+        parts[tested] = "test"
+        return pa.array(parts, pa.string())
+
+    def check_sites(self, stay_table: pa.Table) -> None:
+        """Refuse a split by site that would leave nothing to train or to test on."""
+        if self.test_sites is None:
+            return
+        known = _sites(stay_table)
+        if unknown := set(self.test_sites) - set(known):
+            listed = ", ".join(known[:20]) or "none"
+            raise InputError(f"There is no site {min(unknown)!r}. The sites are: {listed}.")
+        if len(known) < 2:
+            raise InputError(f"A split by site needs several sites, and there are {len(known)}.")
+        if not 0 < (count := len(self._tested_sites(stay_table))) < len(known):
+            raise InputError(
+                f"That would test on {count} of the {len(known)} sites. "
+                f"Name the test sites, as in --splits site={known[0]}."
+            )
+
+    def _tested_sites(self, stay_table: pa.Table) -> list[str]:
+        known = _sites(stay_table)
+        drawn = _draw(pa.array(known), f"{self.seed}:site") < self.test
+        return list(self.test_sites or np.compress(drawn, known).tolist())
+
+    def to_json(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        sites = fields.get("test_sites")
+        return cls(**{**fields, "test_sites": None if sites is None else tuple(sites)})
 
 
-def split_rule(parts: pa.Table) -> dict[str, Any]:
-    """Return the rule that made a split, for a model to keep. It holds no patient's id."""
-    rule: dict[str, Any] = json.loads(parts.schema.metadata[b"rule"])
-    return rule
+# A rule, or the user's own table of `stay_id` and `part`.
+Split: TypeAlias = SplitRule | StayFile
+SplitLike: TypeAlias = "Split | TableLike"
 
 
-def _as_rule(splits: Any, seed: int) -> dict[str, Any] | None:
-    if isinstance(splits, Mapping):
-        return dict(splits)
-    if splits is not None and not isinstance(splits, str):
-        return None
-    rule = {"seed": seed, "validation": VALIDATION_SHARE, "test": TEST_SHARE}
-    name, _, argument = (splits or "patient").partition("=")
+def as_split(given: SplitLike | None, seed: int = 0) -> Split:
+    """Take "patient" (the default), "site", "site=A,B", "fold=2/5", or a file or table."""
+    if isinstance(given, SplitRule | StayFile):
+        return given
+    if given is not None and not isinstance(given, str):
+        return StayFile.read(given, "splits", ["part"])
+    name, _, argument = (given or "patient").partition("=")
     if name == "patient":
-        return rule
+        return SplitRule(seed)
     if name == "site":
-        return rule | {"test_sites": [site.strip() for site in argument.split(",") if site.strip()]}
+        return SplitRule(seed, test_sites=tuple(filter(None, map(str.strip, argument.split(",")))))
     if name == "fold":
         numbers = re.fullmatch(r"(\d+)/(\d+)", argument)
         fold, count = map(int, numbers.groups()) if numbers else (0, 0)
         if count < 2 or not 1 <= fold <= count:
-            raise InputError(f"{splits!r} is no fold. Write fold=2/5 for the second of five.")
-        return rule | {"test": 1 / count, "fold": fold}
+            raise InputError(f"{given!r} is no fold. Write fold=2/5 for the second of five.")
+        return SplitRule(seed, test=1 / count, fold=fold)
     if not Path(name).suffix and not Path(name).expanduser().exists():
-        raise InputError(f"{splits!r} is no file and no rule, such as site, site=A,B or fold=2/5.")
-    return None
+        raise InputError(f"{given!r} is no file and no rule, such as site, site=A,B or fold=2/5.")
+    return StayFile.read(given or "", "splits", ["part"])
 
 
-def _drawn_parts(stay_table: pa.Table, rule: Mapping[str, Any]) -> npt.NDArray[np.object_]:
-    patients = _patients(stay_table)
-    if "test_sites" in rule:
-        tested = _at_test_site(stay_table["site"], rule)
-    else:
-        drawn = _draw(patients, f"{rule['seed']}:test")
-        tested = drawn // rule["test"] == rule.get("fold", 1) - 1
-    drawn = _draw(patients, f"{rule['seed']}:validation")
-    parts = np.where(drawn < rule["validation"] / (1 - rule["test"]), "validation", "train")
-    parts = parts.astype(object)
-    # A tested patient's stays at other sites are in no part.
-    parts[pc.is_in(patients, patients.filter(tested)).to_numpy(zero_copy_only=False)] = None
-    parts[tested] = "test"
-    return parts
+@dataclass(frozen=True)
+class SplitDataset:
+    """A dataset whose stays have been put into parts."""
 
+    dataset: Dataset
+    # `stay_id` and `part`, for the stays that are in one.
+    parts: pa.Table
+    split: Split
 
-def _at_test_site(sites: pa.ChunkedArray, rule: Mapping[str, Any]) -> npt.NDArray[np.bool_]:
-    known = sorted(sites.unique().drop_null().to_pylist())
-    if unknown := set(rule["test_sites"]) - set(known):
-        raise InputError(
-            f"There is no site {min(unknown)!r}. The sites are: {', '.join(known[:20]) or 'none'}."
+    @classmethod
+    def of(cls, dataset: Dataset, split: Split) -> Self:
+        stays = dataset.stay_table
+        if isinstance(split, SplitRule):
+            split.check_sites(stays)
+        found = split.parts(stays) if isinstance(split, SplitRule) else _listed_parts(stays, split)
+        return cls(
+            dataset, pa.table({"stay_id": stays["stay_id"], "part": found}).drop_null(), split
         )
-    if len(known) < 2:
-        raise InputError(f"A split by site needs several sites, and there are {len(known)}.")
-    drawn = _draw(pa.array(known), f"{rule['seed']}:site")
-    chosen = rule["test_sites"] or np.compress(drawn < rule["test"], known).tolist()
-    if not 0 < len(chosen) < len(known):
-        raise InputError(
-            f"That would test on {len(chosen)} of the {len(known)} sites. "
-            f"Name the test sites, as in --splits site={known[0]}."
-        )
-    return np.asarray(pc.is_in(sites, pa.array(chosen)))
+
+    @property
+    def rule(self) -> dict[str, object]:
+        """What a model keeps of the split: its rule, or a digest of the whole file."""
+        if isinstance(self.split, SplitRule):
+            return self.split.to_json()
+        listed = self.split.table
+        return {"file": _digest(pa.table({"stay_id": listed["stay_id"], "part": _parts(listed)}))}
+
+    def follows(self, rule: Mapping[str, object]) -> bool:
+        # Up to format 2, a model kept a digest of only those rows that its dataset had.
+        return rule in (self.rule, {"file": _digest(self.parts)})
+
+    def stay_ids(self, part: Part) -> pa.Array:
+        return self.parts["stay_id"].filter(pc.equal(self.parts["part"], part)).combine_chunks()
+
+    def stays(self, part: Part, among: pa.Array | None = None) -> pa.Table:
+        """Return a part's rows of the stay table."""
+        stays = self.dataset.stay_table
+        for stay_ids in (self.stay_ids(part), *([] if among is None else [among])):
+            stays = stays.filter(pc.is_in(stays["stay_id"], stay_ids))
+        return stays
+
+
+def _sites(stay_table: pa.Table) -> list[str]:
+    return sorted(stay_table["site"].unique().drop_null().to_pylist())
 
 
 def _draw(ids: pa.Array, salt: str) -> npt.NDArray[np.float64]:
@@ -116,10 +164,9 @@ def _patients(stay_table: pa.Table) -> pa.Array:
     return pc.coalesce(stay_table["patient_id"], stay_table["stay_id"]).combine_chunks()
 
 
-def _listed_parts(stay_table: pa.Table, splits: Any) -> pa.ChunkedArray:
-    name = describe(splits, "splits")
-    listed = read_by_stay(splits, "splits", stay_table, columns=["part"])
-    parts = pc.utf8_lower(pc.utf8_trim_whitespace(listed["part"].cast(pa.string())))
+def _listed_parts(stay_table: pa.Table, file: StayFile) -> pa.ChunkedArray:
+    name, listed = file.name, file.of_stays(stay_table)
+    parts = _parts(listed)
     if unknown := set(parts.unique().to_pylist()) - set(PARTS):
         raise InputError(f"{name}: the part {unknown.pop() or ''!r} is none of {', '.join(PARTS)}.")
     first_seen: dict[str, tuple[str, str]] = {}
@@ -135,6 +182,10 @@ def _listed_parts(stay_table: pa.Table, splits: Any) -> pa.ChunkedArray:
                 f"stay {stay} in {part}. Keep each patient's stays in one part."
             )
     return parts.take(pc.index_in(stay_table["stay_id"], listed["stay_id"]))
+
+
+def _parts(listed: pa.Table) -> pa.ChunkedArray:
+    return pc.utf8_lower(pc.utf8_trim_whitespace(listed["part"].cast(pa.string())))
 
 
 def _digest(parts: pa.Table) -> str:

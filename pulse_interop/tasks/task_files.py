@@ -1,17 +1,19 @@
 """Finds the tasks that a user asks for, among the built-in ones and in their own files."""
 
 import tomllib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.definitions import Events, Task, TaskFile
+from pulse_interop.tasks.definitions import DeathInWindow, Events, LongStay, Task, TaskFile
 from pulse_interop.tasks.derived import DERIVED
+from pulse_interop.tasks.question import USUAL_GAP, Definition
 
 MAX_BYTES = 1_000_000
 
@@ -19,6 +21,42 @@ MAX_BYTES = 1_000_000
 @cache
 def builtin() -> TaskFile:
     return _parse(Path(__file__).with_name("builtin.toml"))
+
+
+def is_built_in(name: str) -> bool:
+    return name in builtin().tasks
+
+
+def define(
+    requested: Sequence[str], gap: float = USUAL_GAP, hospital_los: bool = False
+) -> dict[str, Definition]:
+    """Return the tasks that `choose` finds, each in the form that is saved."""
+    chosen = choose(requested)
+    definitions: dict[str, Definition] = {}
+    for name, task in chosen.tasks.items():
+        fields = task.model_dump(mode="json", exclude_defaults=True, exclude={"description"})
+        if isinstance(task, Events | DeathInWindow):
+            fields.setdefault("gap", float(gap))
+        if isinstance(task, LongStay) and hospital_los:
+            fields["hospital"] = True
+        if isinstance(task, Events) and (used := sorted({*task.variables} & {*chosen.groups})):
+            fields["groups"] = {group: chosen.groups[group] for group in used}
+        definitions[name] = fields
+    return definitions
+
+
+def as_task_file(definitions: Mapping[str, Definition | None]) -> TaskFile:
+    """Undo `define`."""
+    tasks: dict[str, Any] = {name: dict(fields or {}) for name, fields in definitions.items()}
+    groups: dict[str, list[str]] = {}
+    for fields in tasks.values():
+        groups |= fields.pop("groups", {})
+    try:
+        return TaskFile.model_validate({"groups": groups, "tasks": tasks})
+    except ValidationError as error:
+        raise InputError(
+            f"A saved task cannot be read ({_problem(error.errors()[0])}). Upgrade pulse-interop."
+        ) from error
 
 
 def choose(requested: Sequence[str]) -> TaskFile:
@@ -35,7 +73,7 @@ def choose(requested: Sequence[str]) -> TaskFile:
         elif item.lower().endswith(".toml") or Path(item).is_file():
             file = _parse(Path(item).expanduser())
             # A model's head is found by name, so one name must never mean two things.
-            taken = {"stay_id", "all", *builtin().tasks, *tasks} & set(file.tasks)
+            taken = {"stay_id", "hour", "all", *builtin().tasks, *tasks} & set(file.tasks)
             taken |= {*groups, *variables(), *DERIVED} & set(file.groups)
             if taken:
                 raise InputError(f"{item}: the name {min(taken)} is taken. Choose another.")

@@ -27,7 +27,6 @@ class Windows:
     tasks: Mapping[str, Events]
     groups: Mapping[str, list[str]]
     hours: float
-    gap: float
 
     def label(self, name: str) -> pl.Series:
         """Return a label, or null, for each row of the stay table."""
@@ -44,7 +43,7 @@ class Windows:
         return pl.Series(pa.array(labels, mask=~known))
 
     def _window(self, task: Events) -> Span:
-        return window_after(self.hours + (self.gap if task.gap is None else task.gap), task.window)
+        return window_after(self.hours + (task.gap or 0), task.window)
 
     def _covered(self, window: Span) -> Mask:
         """A discharge or death may cut the window short; the end of the record may not."""

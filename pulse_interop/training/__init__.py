@@ -1,1 +1,1 @@
-"""Pretraining, fine-tuning and evaluation, from a dataset and a label table."""
+"""Pretraining and fine-tuning, from datasets and their labels."""

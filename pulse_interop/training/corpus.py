@@ -5,59 +5,47 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
+from pulse_interop.model.architectures import ARCHITECTURES
 from pulse_interop.model.config import PulseConfig
-from pulse_interop.model.guard import off_scale, witnesses
+from pulse_interop.model.guard import off_scale, sampled_stays
 from pulse_interop.model.network import PulseModel
+from pulse_interop.model.processes import Processes
+from pulse_interop.model.randomness import KeyedRandom
+from pulse_interop.model.stages import Stage, dataset_digests
 from pulse_interop.model.stays import EncodedStays, Floats
 from pulse_interop.model.tokenizer import Tokenizer
-from pulse_interop.model.trained import Stage, TrainedModel
+from pulse_interop.model.trained import TrainedModel
 from pulse_interop.model.vocabulary import Vocabulary
-from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.outputs import temporary_folder
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
-from pulse_interop.tasks.splits import split, split_rule
-from pulse_interop.training.chance import Chance
-from pulse_interop.training.processes import Processes
+from pulse_interop.tasks.splits import SplitDataset
 from pulse_interop.training.settings import Settings
 
 SAMPLED_VALUES: Final = 20_000
 
 
-def stays_in(parts: pa.Table, part: str) -> pa.ChunkedArray:
-    return parts["stay_id"].filter(pc.equal(parts["part"], part))
-
-
-@dataclass(frozen=True)
-class Part:
-    """A dataset with its split. Only the stays in "train" and "validation" are read."""
-
-    dataset: Dataset
-    parts: pa.Table
-    rule: dict[str, Any] | None = None
-
-    def stays(self, part: str, among: pa.ChunkedArray | None = None) -> pa.Table:
-        stays = self.dataset.stay_table
-        for stay_ids in (stays_in(self.parts, part), *([] if among is None else [among])):
-            stays = stays.filter(pc.is_in(stays["stay_id"], stay_ids.combine_chunks()))
-        return stays
-
-    def stage(self, stage: str, stays: int, settings: Settings) -> Stage:
-        manifest, parts = self.dataset.manifest, self.parts
-        if not self.rule and b"rule" not in (parts.schema.metadata or {}):
-            parts = split(self.dataset.stay_table, parts)
-        rule = self.rule or split_rule(parts)
-        plan = {"seed": settings.seed, **asdict(getattr(settings, stage))}
-        about = manifest.source, manifest.synthetic, manifest.fingerprint
-        return Stage(stage, *about, rule, stays, plan)
+def stage_of(data: SplitDataset, stage: str, stays: int, settings: Settings) -> Stage:
+    """Return what a model keeps of having been trained on `stays` of the data."""
+    manifest = data.dataset.manifest
+    return Stage(
+        stage=stage,
+        source=manifest.source,
+        synthetic=manifest.synthetic,
+        fingerprint=manifest.fingerprint,
+        rule=data.rule,
+        stays=stays,
+        settings={"seed": settings.seed, **asdict(getattr(settings, stage))},
+        digests=dataset_digests(data.dataset),
+    )
 
 
 @dataclass(frozen=True)
@@ -65,6 +53,8 @@ class Corpus:
     tokenizer: Tokenizer
     # The rows that `train` and `validation` point to.
     stay_table: pa.Table
+    # Each dataset's rows of it.
+    spans: list[slice]
     train: EncodedStays
     validation: EncodedStays
     off_scale: tuple[str, ...]
@@ -94,47 +84,52 @@ class Corpus:
 
 @contextmanager
 def open_corpus(
-    parts: list[Part],
+    datasets: list[SplitDataset],
     hours: float,
     settings: Settings,
     start: TrainedModel | None,
     processes: Processes,
     work: Path | None,
-    among: pa.ChunkedArray | None = None,
+    among: list[pa.Array] | None = None,
 ) -> Iterator[Corpus]:
-    """Encode the stays' first `hours`. Names and distributions come from training stays alone."""
-    train = [part.stays("train", among) for part in parts]
-    validation = [part.stays("validation", among) for part in parts]
-    tokenizer = _tokenizer(parts, train, settings, start)
+    """Encode the stays' first `hours`. Names and distributions come from training stays alone.
+
+    `among` narrows each dataset to some of its stays.
+    """
+    chosen = list(zip(datasets, among or [None] * len(datasets), strict=True))
+    train = [data.stays("train", stay_ids) for data, stay_ids in chosen]
+    validation = [data.stays("validation", stay_ids) for data, stay_ids in chosen]
+    tokenizer = _tokenizer(datasets, train, settings, start)
     tables = [pa.concat_tables(pair) for pair in zip(train, validation, strict=True)]
     sizes = [table.num_rows for pair in zip(train, validation, strict=True) for table in pair]
-    is_train = np.repeat([True, False] * len(parts), sizes)
+    is_train = np.repeat([True, False] * len(datasets), sizes)
 
-    with TemporaryDirectory(prefix="pulse-interop-") as scratch:
+    with temporary_folder() as scratch:
         # Processes on one host share a file, and so the memory that maps it.
         file = Path(work or scratch, f"events-{socket.gethostname()}.arrow")
         with processes.one_on_each_host_first():
             if processes.first_on_host:
                 file.unlink(missing_ok=True)
-            sources = [(part.dataset, table) for part, table in zip(parts, tables, strict=True)]
+            sources = [(data.dataset, table) for data, table in zip(datasets, tables, strict=True)]
             stays = tokenizer.encode(sources, hours, file)
 
         withheld: tuple[str, ...] = ()
         firsts = np.cumsum([0, *(table.num_rows for table in tables)])
         for first, table in zip(firsts, train, strict=False):
             withheld += (
-                off_scale(tokenizer, stays[first + witnesses(table)], hours) if start else ()
+                off_scale(tokenizer, stays[first + sampled_stays(table)], hours) if start else ()
             )
         tokenizer = tokenizer.withholding(withheld)
         values = _sampled_values(tokenizer, stays[is_train], hours)
+        # A variable that the heads were never trained with would move their risks at random.
         absent = [name for row, name in enumerate(tokenizer.vocabulary.names) if row not in values]
         if start and start.targets:
             absent = [name for name in absent if name in start.tokenizer.withheld]
-        # Heads that never met a variable would make of it what they happen to.
         tokenizer = replace(tokenizer, vocabulary=tokenizer.vocabulary.measured(values))
         yield Corpus(
             tokenizer.withholding(absent),
             pa.concat_tables(tables),
+            [slice(*span) for span in pairwise(firsts.tolist())],
             stays[is_train],
             stays[~is_train],
             withheld,
@@ -143,14 +138,18 @@ def open_corpus(
 
 
 def _tokenizer(
-    parts: list[Part], train: list[pa.Table], settings: Settings, start: TrainedModel | None
+    datasets: list[SplitDataset],
+    train: list[pa.Table],
+    settings: Settings,
+    start: TrainedModel | None,
 ) -> Tokenizer:
     tokens = settings.tokens
     if not (count := sum(table.num_rows for table in train)):
         raise InputError("No stay is left to train on. Check the cohort and --splits.")
     known = start.tokenizer.vocabulary if start else Vocabulary()
-    stays = [(part.dataset, table) for part, table in zip(parts, train, strict=True)]
-    vocabulary = known.extended(stays, tokens)
+    stays = [(data.dataset, table) for data, table in zip(datasets, train, strict=True)]
+    kind = ARCHITECTURES[tokens.form].tokenizer
+    vocabulary = known.extended(stays, tokens, kind.named_columns)
     if not vocabulary.variables:
         raise InputError(
             f"No variable was recorded for {tokens.min_patients} patients among the {count} "
@@ -158,8 +157,7 @@ def _tokenizer(
         )
     if start:
         return replace(start.tokenizer, settings=tokens, vocabulary=vocabulary, withheld=())
-    summaries = min(len(vocabulary.variables), tokens.summaries) if tokens.form == "blocks" else 0
-    return Tokenizer(tokens, vocabulary, summaries)
+    return kind.new(tokens, vocabulary)
 
 
 def _sampled_values(tokenizer: Tokenizer, stays: EncodedStays, hours: float) -> dict[int, Floats]:
@@ -169,7 +167,7 @@ def _sampled_values(tokenizer: Tokenizer, stays: EncodedStays, hours: float) -> 
         batch = stays[span]
         known = tokenizer.known(batch.gathered(), np.full(len(batch), hours))
         readings = tokenizer.readings(known)
-        lots = Chance(span.start).uniform("sample", np.arange(len(readings.value)))
+        lots = KeyedRandom(span.start).uniform("sample", np.arange(len(readings.value)))
         drawn = np.column_stack([lots, readings.value])
         for variable, rows in readings.by_variable():
             valued = drawn[rows][~np.isnan(drawn[rows, 1])]

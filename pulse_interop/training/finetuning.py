@@ -1,89 +1,120 @@
 """Fine-tuning on any set of tasks, ending in a calibrated model no worse than its start."""
 
+import hashlib
 import logging
 import math
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import torch
 
+from pulse_interop.model.architectures import ARCHITECTURES
 from pulse_interop.model.config import PulseConfig
-from pulse_interop.model.inference import event_budget, predict, stay_rows
+from pulse_interop.model.inference import predict
 from pulse_interop.model.network import PulseModel
-from pulse_interop.model.stays import EncodedStays, Floats
+from pulse_interop.model.processes import Processes
+from pulse_interop.model.randomness import KeyedRandom
+from pulse_interop.model.stays import EncodedStays, Floats, Integers
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.labels import Target, targets
+from pulse_interop.schemas.labels import Target
+from pulse_interop.tasks.labels import Labels
+from pulse_interop.tasks.question import Question
+from pulse_interop.tasks.splits import SplitDataset
 from pulse_interop.training.calibration import TaskScore, calibrate, score
-from pulse_interop.training.chance import Chance
-from pulse_interop.training.corpus import Corpus, Part, open_corpus
+from pulse_interop.training.corpus import Corpus, open_corpus, stage_of
+from pulse_interop.training.examples import Examples, Truth
 from pulse_interop.training.loop import Loop
 from pulse_interop.training.metrics import MIN_OUTCOMES, count_outcomes
-from pulse_interop.training.processes import Processes
 from pulse_interop.training.settings import Settings
-from pulse_interop.training.supervision import Supervision, Truth, related_outcomes
+from pulse_interop.training.supervision import Supervision, related_outcomes
 
 logger = logging.getLogger(__name__)
 
 
 def finetune(
-    part: Part,
-    labels: pa.Table,
-    hours: float,
+    labelled: list[tuple[SplitDataset, Labels]],
     settings: Settings,
     start: TrainedModel | None = None,
     work: Path | None = None,
 ) -> TrainedModel:
-    """Train for the `labels` at `hours`. With `work`, a killed run resumes from that folder."""
+    """Train on each dataset's labels. With `work`, a killed run resumes from that folder."""
     processes, plan = Processes(settings.device), settings.finetune
-    if plan.earliest_hour > hours:
-        raise InputError(f"finetune.earliest_hour is after the labels' hour, {hours:g}.")
-    span = (float(plan.earliest_hour or hours), float(hours))
-    with open_corpus([part], hours, settings, start, processes, work, labels["stay_id"]) as corpus:
-        corpus = _chosen_stays(corpus, hours, settings)
-        labels = labels.take(stay_rows(labels, corpus.stay_table["stay_id"]))
-        tasks, warnings = _trainable(labels, corpus.train)
-        truth = np.hstack([task.indicators(labels) for task in tasks])
-        objective = _objective(corpus, tasks, truth, span, settings, start)
+    datasets, labels = [data for data, _ in labelled], [table for _, table in labelled]
+    latest = max(table.hours.max() for table in labels)
+    among = [table.stay_ids for table in labels]
+    with open_corpus(datasets, latest, settings, start, processes, work, among) as corpus:
+        corpus = _chosen_stays(corpus, latest, settings)
+        examples = Examples.of(corpus, labels)
+        tasks, warnings = _trainable(examples, corpus.train)
+        objective = _objective(corpus, tasks, examples, settings, start)
         # Fresh weights all learn at the heads' rate.
         schedule = plan if start else replace(plan, learning_rate=plan.head_learning_rate)
-        answers = objective.answers.tobytes()
-        checkpoint = corpus.checkpoint(
-            work, settings, start and start.version, span, tasks, answers
-        )
+        answers = objective.answers(np.arange(len(examples.hours)))
+        digest = hashlib.sha256(answers.tobytes() + examples.hours.tobytes()).hexdigest()
+        checkpoint = corpus.checkpoint(work, settings, start and start.version, tasks, digest)
         log = Loop(objective, corpus, schedule, settings, processes, checkpoint).run()
 
+        trained_on = np.bincount(corpus.train.rows, minlength=len(corpus.stay_table))
+        stages = [
+            stage_of(data, "finetune", int(trained_on[span].sum()), settings)
+            for data, span in zip(datasets, corpus.spans, strict=True)
+        ]
         tuned = TrainedModel(
             objective.network,
             corpus.tokenizer,
             settings.preset,
-            [
-                *(start.history if start else []),
-                part.stage("finetune", len(corpus.train), settings),
-            ],
+            [*(start.history if start else []), *stages],
             [*(start.log if start else []), *log],
-            span,
+            _question(labels, tasks, latest, settings),
             _ages(corpus.train.ages),
         )
-        validation = corpus.validation
-        scores = _calibrated(tuned, objective.logits(validation), truth[validation.rows])
+        checked = objective.validation_examples(corpus.validation)
+        logits = objective.logits(corpus.validation)
+        scores = _calibrated(tuned, logits, examples.answers(tasks, checked))
 
     warnings += _too_few_outcomes(tasks, scores)
     if start and (shared := [task for task in scores if task in start.targets]):
-        rival = _restricted(start, shared, corpus, processes.device)
-        checked = labels.take(validation.rows)
-        hours_checked = objective.validation_hours(validation)
-        logits = predict(rival, part.dataset, hours_checked, checked["stay_id"], withheld=()).logits
-        before = _calibrated(
-            rival, logits, np.hstack([task.indicators(checked) for task in shared])
-        )
-        tuned, doubts = _no_worse(tuned, scores, rival, before)
+        unchanged = _restricted(start, shared, corpus, processes.device)
+        logits = _logits(unchanged, datasets, corpus, examples, checked)
+        before = _calibrated(unchanged, logits, examples.answers(shared, checked))
+        tuned, doubts = _no_worse(tuned, scores, unchanged, before)
         warnings += doubts
     for warning in warnings if processes.is_main else ():
         logger.warning(warning)
     return replace(tuned, warnings=warnings)
+
+
+def _question(
+    labels: list[Labels], tasks: list[Target], latest: float, settings: Settings
+) -> Question:
+    """Return what the model can answer: the tasks that it learned, at the hours that it saw."""
+    question = labels[0].question
+    definitions = {name: one for table in labels for name, one in table.question.tasks.items()}
+    hours = question.hours
+    if not ARCHITECTURES[settings.tokens.form].trailing:
+        hours = hours.until(latest)
+    return replace(
+        question, tasks={task.name: definitions[task.name] for task in tasks}, hours=hours
+    )
+
+
+def _logits(
+    model: TrainedModel,
+    datasets: list[SplitDataset],
+    corpus: Corpus,
+    examples: Examples,
+    chosen: Integers,
+) -> Floats:
+    """Predict the `chosen` examples with a model that has another vocabulary than the corpus."""
+    rows, hours = examples.stay[chosen], examples.hours[chosen]
+    logits = []
+    for data, span in zip(datasets, corpus.spans, strict=True):
+        own = (span.start <= rows) & (rows < span.stop)
+        stay_ids = corpus.stay_table["stay_id"].take(rows[own])
+        logits.append(predict(model, data.dataset, hours[own], stay_ids, withheld=()).logits)
+    return np.concatenate(logits)
 
 
 def _chosen_stays(corpus: Corpus, hours: float, settings: Settings) -> Corpus:
@@ -94,7 +125,7 @@ def _chosen_stays(corpus: Corpus, hours: float, settings: Settings) -> Corpus:
         if settings.tokens.long_stays != "fit":
             return stays
         fits = np.zeros(len(stays), dtype=bool)
-        for span in stays.batches(event_budget(tokenizer, torch.device("cpu"))):
+        for span in stays.batches(tokenizer.event_budget(torch.device("cpu"))):
             batch = stays[span]
             known = tokenizer.known(batch.gathered(), np.full(len(batch), hours))
             fits[span] = tokenizer.fits(known, len(batch))
@@ -103,16 +134,16 @@ def _chosen_stays(corpus: Corpus, hours: float, settings: Settings) -> Corpus:
     train = fitting(corpus.train)
     patient_ids = corpus.stay_table["patient_id"].take(train.rows).combine_chunks()
     patient = patient_ids.dictionary_encode().indices.to_numpy()
-    order = np.argsort(Chance(settings.seed).uniform("labelled", np.unique(patient)))
+    order = np.argsort(KeyedRandom(settings.seed).uniform("labelled", np.unique(patient)))
     labelled = order[: math.ceil(settings.finetune.label_fraction * len(order))]
     train = train[np.isin(patient, labelled)]
     return replace(corpus, train=train, validation=fitting(corpus.validation))
 
 
-def _trainable(labels: pa.Table, train: EncodedStays) -> tuple[list[Target], list[str]]:
-    taught = labels.take(train.rows)
-    tasks = [task for task in targets(labels) if count_outcomes(task.indicators(taught))]
-    left_out = ", ".join(task.name for task in targets(labels) if task not in tasks)
+def _trainable(examples: Examples, train: EncodedStays) -> tuple[list[Target], list[str]]:
+    rows = examples.of_stays(train.rows)
+    tasks = [task for task, truth in examples.truth.items() if count_outcomes(truth[rows])]
+    left_out = ", ".join(task.name for task in examples.truth if task not in tasks)
     reason = f"the {len(train):,} training stays hold only one class of {left_out}"
     if not tasks:
         raise InputError(f"There is nothing to learn: {reason}.")
@@ -122,8 +153,7 @@ def _trainable(labels: pa.Table, train: EncodedStays) -> tuple[list[Target], lis
 def _objective(
     corpus: Corpus,
     tasks: list[Target],
-    truth: Truth,
-    span: tuple[float, float],
+    examples: Examples,
     settings: Settings,
     start: TrainedModel | None,
 ) -> Supervision:
@@ -134,10 +164,10 @@ def _objective(
         if settings.finetune.auxiliary_weight and count_outcomes(held[rows, None])
     }
     network = corpus.network(settings, tasks, start)
-    objective = Supervision(network, corpus.tokenizer, settings.finetune, span, truth, related)
-    answers = torch.from_numpy(objective.answers[rows])
-    network.heads.start_at_prevalence(answers[:, : truth.shape[1]])
-    objective.related_heads.start_at_prevalence(answers[:, truth.shape[1] :])
+    objective = Supervision(network, corpus.tokenizer, settings.finetune, examples, related)
+    answers = torch.from_numpy(objective.answers(examples.of_stays(rows)))
+    network.heads.start_at_prevalence(answers[:, : objective.task_columns])
+    objective.related_heads.start_at_prevalence(answers[:, objective.task_columns :])
     if start:
         network.heads.inherit(start.network.heads)
     return objective

@@ -1,11 +1,11 @@
 """The training loop: epochs, validation, progress, and checkpoints to resume from."""
 
+import io
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final
@@ -16,13 +16,14 @@ from rich.console import Console
 from rich.progress import Progress
 from torch import Tensor
 
+from pulse_interop.model.objective import Batch, Objective
+from pulse_interop.model.processes import Processes
+from pulse_interop.model.randomness import KeyedRandom
+from pulse_interop.outputs import replacing
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.output import replacing
-from pulse_interop.training.chance import Chance
+from pulse_interop.tables.streams import prefetched
 from pulse_interop.training.corpus import Corpus
-from pulse_interop.training.objective import Batch, Objective
 from pulse_interop.training.optimizer import Optimizer
-from pulse_interop.training.processes import Processes
 from pulse_interop.training.settings import Schedule, Settings
 
 logger = logging.getLogger(__name__)
@@ -75,12 +76,15 @@ class Loop:
         position, console = self.position, Console(stderr=True)
         quiet = not (self.processes.is_main and console.is_terminal)
         self.objective.train()
-        with Progress(console=console, transient=True, disable=quiet) as progress:
+        with (
+            Progress(console=console, transient=True, disable=quiet) as progress,
+            closing(prefetched(self._steps(), ahead=2)) as steps,
+        ):
             bar = progress.add_task(self.objective.stage, total=self.steps, completed=position.step)
-            for batches in self._prefetched():
+            for batches in steps:
                 # Dropout's seed follows from the step, so a checkpoint needs no generator's state.
                 purpose = f"dropout {position.step} {self.processes.rank}"
-                torch.manual_seed(Chance(self.settings.seed).number(purpose))
+                torch.manual_seed(KeyedRandom(self.settings.seed).number(purpose))
                 self.losses.append(self.optimizer.step(batches, position.step))
                 self.events += sum(batch.events for batch in batches)
                 position.step += 1
@@ -89,30 +93,24 @@ class Loop:
                     position.step % self.epoch_steps == 0
                     or len(self.losses) == STEPS_BETWEEN_CHECKS
                 ):
-                    self._take_stock()
+                    self._check_progress()
         self.objective.network.load_state_dict(position.best_weights)
         self.objective.zero_grad()
         self.objective.eval()
         return position.log
 
-    def _prefetched(self) -> Iterator[list[Batch]]:
-        """Yield each remaining step's batches, made in a thread while earlier steps run."""
+    def _steps(self) -> Iterator[list[Batch]]:
+        """Yield each remaining step's batches."""
         stays, device = self.corpus.train, self.processes.device
-        waiting: deque[Future[list[Batch]]] = deque()
         first_epoch, first_step = divmod(self.position.step, self.epoch_steps)
-        with ThreadPoolExecutor(1) as thread:
-            for epoch in range(first_epoch, self.schedule.epochs):
-                chance = Chance(self.settings.seed, epoch + 1)
-                order = np.argsort(chance.uniform("order", np.arange(len(stays))))
-                for rows in np.array_split(order, self.epoch_steps)[first_step:]:
-                    share = stays[rows[self.processes.share()]]
-                    waiting.append(thread.submit(self.objective.batches, share, chance, device))
-                    if len(waiting) > 2:
-                        yield waiting.popleft().result()
-                first_step = 0
-            yield from (future.result() for future in waiting)
+        for epoch in range(first_epoch, self.schedule.epochs):
+            random = KeyedRandom(self.settings.seed, epoch + 1)
+            order = np.argsort(random.uniform("order", np.arange(len(stays))))
+            for rows in np.array_split(order, self.epoch_steps)[first_step:]:
+                yield self.objective.batches(stays[rows[self.processes.share()]], random, device)
+            first_step = 0
 
-    def _take_stock(self) -> None:
+    def _check_progress(self) -> None:
         position = self.position
         loss, events = self.processes.totals([torch.stack(self.losses).sum().item(), self.events])
         if not math.isfinite(loss):
@@ -127,11 +125,21 @@ class Loop:
         if position.step % self.epoch_steps == 0:
             self._end_epoch()
         is_due = time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds
+        # The last step is always kept, so that a model that cannot be saved is not lost.
+        is_due |= position.step == self.steps
         if is_due and self.checkpoint and self.processes.is_main:
-            with replacing(self.checkpoint) as draft:
-                torch.save({"position": vars(position), **self.optimizer.state()}, draft)
+            self._save(self.checkpoint)
             self.saved_at = time.monotonic()
         self.checked_at = time.monotonic()
+
+    def _save(self, checkpoint: Path) -> None:
+        state = io.BytesIO()
+        torch.save({"position": vars(self.position), **self.optimizer.state()}, state)
+        try:
+            with replacing(checkpoint) as draft:
+                draft.write_bytes(state.getbuffer())
+        except OSError as error:
+            logger.warning(f"Training goes on, but no checkpoint was saved: {error.strerror}.")
 
     def _end_epoch(self) -> None:
         position, objective = self.position, self.objective
@@ -140,12 +148,12 @@ class Loop:
             measures = objective.validate(
                 self.corpus.validation, self.settings.seed, self.processes
             )
-            objective.train()
             loss = measures["validation_loss"]
             if loss is None or loss < position.best_loss or not position.best_weights:
                 weights = objective.network.state_dict()
                 position.best_weights = {name: weight.clone() for name, weight in weights.items()}
                 position.best_loss = math.inf if loss is None else loss
+        objective.train()
         epoch = position.step // self.epoch_steps
         measures = {"train_loss": position.loss / self.epoch_steps, **measures}
         cost = {"events": int(position.events), "seconds": round(position.seconds, 3)}

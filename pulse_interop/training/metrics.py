@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 Array: TypeAlias = npt.NDArray[np.floating[Any]]
+Numbers: TypeAlias = npt.NDArray[np.integer[Any]]
 
 RESAMPLES: Final = 1000
 # With fewer outcomes, a bootstrap interval is too narrow to trust and a figure says little.
@@ -48,21 +49,28 @@ def average_precision(truth: Array, risks: Array) -> float | None:
     return _defined(_Ranking(truth, risks).areas(np.ones((1, len(truth))))[1, 0])
 
 
-def count_outcomes(truth_NC: Array) -> int:
-    """Count the labelled stays that don't have a task's commonest answer."""
-    _, counts = np.unique(truth_NC[~np.isnan(truth_NC[:, 0])], axis=0, return_counts=True)
-    return int(counts.sum() - counts.max(initial=0))
+def count_outcomes(truth_NC: Array, stay_N: Numbers | None = None) -> int:
+    """Count the labelled rows, or their distinct stays, that lack a task's commonest answer."""
+    labelled = ~np.isnan(truth_NC[:, 0])
+    _, answer, counts = np.unique(
+        truth_NC[labelled], axis=0, return_inverse=True, return_counts=True
+    )
+    if stay_N is None or not len(counts):
+        return int(counts.sum() - counts.max(initial=0))
+    return len(np.unique(stay_N[labelled][answer.ravel() != counts.argmax()]))
 
 
 def measure(
     truth_NC: Array,
     risks_NC: Array,
-    patients: npt.NDArray[np.integer[Any]] | None = None,
+    patients: Numbers | None = None,
+    stay_N: Numbers | None = None,
     *,
     minus: Array | None = None,
 ) -> Scores:
     """Score labelled stays; with their `patients` as numbers, give intervals too.
 
+    With `stay_N`, a stay may have several rows, one for each hour, and still counts once.
     With `minus`, score the paired difference from those other risks.
     """
     ours = _Metrics(truth_NC, risks_NC)
@@ -73,8 +81,9 @@ def measure(
         other: Mapping[str, Any] = theirs.under(weights_RN) if theirs else dict.fromkeys(found, 0)
         return {name: found[name] - other[name] for name in found}
 
-    stays, outcomes = len(truth_NC), count_outcomes(truth_NC)
-    values = {name: _defined(value[0]) for name, value in under(np.ones((1, stays))).items()}
+    rows, outcomes = len(truth_NC), count_outcomes(truth_NC, stay_N)
+    stays = rows if stay_N is None else len(np.unique(stay_N))
+    values = {name: _defined(value[0]) for name, value in under(np.ones((1, rows))).items()}
     intervals: dict[str, tuple[float, float] | None] = dict.fromkeys(values)
     if patients is not None and outcomes >= MIN_OUTCOMES:
         batches = [under(weights_RN) for weights_RN in _resamples(patients, truth_NC.size)]
@@ -176,7 +185,7 @@ class _Slope:
         return np.where(solvable[:, None], steps_R21[..., 0], np.nan)
 
 
-def _resamples(patients: npt.NDArray[np.integer[Any]], cells: int) -> Iterator[Array]:
+def _resamples(patients: Numbers, cells: int) -> Iterator[Array]:
     """Draw patients with replacement, a few resamples at a time. The draws never vary."""
     distinct, patient = np.unique(patients, return_inverse=True)
     generator, count = np.random.default_rng(0), len(distinct)

@@ -18,9 +18,11 @@ from typing import (
 
 from pulse_interop.model.settings import (
     Amount,
+    Augmentation,
     Between,
     Count,
     NetworkSettings,
+    SelfSupervision,
     Share,
     TokenSettings,
 )
@@ -51,35 +53,22 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class PretrainSettings(Schedule):
+class PretrainSettings(SelfSupervision, Schedule):
     epochs: Count = 96
     learning_rate: Amount = 2e-3
     head_learning_rate: Amount = 2e-3
     batch_stays: Count = 64
-    # Block tokens: cut each stay between these hours, hide some values, and forecast the rest.
-    earliest_hour: Amount = 12
-    latest_hour: Amount = 48
-    hidden_share: Share = 0.15
-    # Event tokens: the paper's masking ratios.
-    mask_input: Share = 0.3
-    mask_chart: Share = 0.3
-    mask_procedure: Share = 0.3
-    mask_value: Share = 0.05
 
 
 @dataclass(frozen=True)
-class FinetuneSettings(Schedule):
+class FinetuneSettings(Augmentation, Schedule):
     epochs: Count = 10
     learning_rate: Amount = 3e-4
     head_learning_rate: Amount = 1e-3
     averaging: Share = 0.99
     label_fraction: Share = 1.0
-    # Above 0, train for every hour from this one to the labels'. The labels must hold at them all.
+    # Above 0, a single hour of prediction becomes the range from this one to it.
     earliest_hour: Amount = 0
-    reading_dropout: Share = 0.12
-    variable_dropout: Share = 0.1
-    # The deviation of the noise that is added to each summary's statistics, which are scores.
-    noise: Amount = 0.5
     auxiliary_weight: Amount = 1.0
 
 

@@ -3,7 +3,6 @@
 from typing import Final
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import torch
 from torch import Tensor
@@ -11,22 +10,19 @@ from torch import Tensor
 from pulse_interop.model.heads import TaskHeads
 from pulse_interop.model.inference import run
 from pulse_interop.model.network import PulseModel
-from pulse_interop.model.stays import EncodedStays, Floats
+from pulse_interop.model.objective import Batch, Measures, Objective
+from pulse_interop.model.processes import Processes
+from pulse_interop.model.randomness import KeyedRandom
+from pulse_interop.model.stays import EncodedStays, Floats, Integers
 from pulse_interop.model.tokenizer import Tokenizer
-from pulse_interop.model.tokens import Tokens, tensors
+from pulse_interop.model.tokens import tensors
 from pulse_interop.schemas.labels import Target
 from pulse_interop.training.calibration import TaskScore, score
-from pulse_interop.training.chance import Chance
-from pulse_interop.training.objective import Batch, Measures, Objective
-from pulse_interop.training.processes import Processes
+from pulse_interop.training.examples import Examples, Truth
 from pulse_interop.training.settings import FinetuneSettings
-
-Truth = npt.NDArray[np.float32]
 
 DEATH_DAYS: Final = (7, 30, 365)
 HOSPITAL_DAYS: Final = (7, 14)
-# Only a series with more hourly readings than this loses some at random.
-FREQUENT: Final = 6
 
 
 def related_outcomes(stay_table: pa.Table) -> dict[str, Truth]:
@@ -47,25 +43,28 @@ class Supervision(Objective):
         network: PulseModel,
         tokenizer: Tokenizer,
         plan: FinetuneSettings,
-        hours: tuple[float, float],
-        truth: Truth,
+        examples: Examples,
         related: dict[str, Truth],
     ) -> None:
-        """`truth` and `related` have a row for each row of the stay table that was encoded."""
+        """`related` has a row for each row of the stay table that was encoded."""
         super().__init__(network, tokenizer)
-        self.plan, self.hours = plan, hours
-        shape = network.config.shape
+        self.plan, self.examples, self.related = plan, examples, related
+        self.tasks, shape = list(network.heads.columns), network.config.shape
         self.related_heads = TaskHeads(list(map(Target, related)), shape.width, shape.dropout)
-        self.answers = np.column_stack([truth, *related.values()])
-        self.task_columns = truth.shape[1]
-        self.weights = {target.name: 1.0 for target in network.heads.columns}
+        self.task_columns = len(network.heads.bias)
+        self.weights = {target.name: 1.0 for target in self.tasks}
         self.weights |= dict.fromkeys(related, plan.auxiliary_weight)
 
-    def prepare(self, stays: EncodedStays, chance: Chance, device: torch.device) -> Batch:
-        hours = chance.hours(stays.rows, *self.hours)
+    def answers(self, examples: Integers) -> Truth:
+        """Return the tasks' answers, and then the related outcomes."""
+        related = (held[self.examples.stay[examples]] for held in self.related.values())
+        return np.column_stack([self.examples.answers(self.tasks, examples), *related])
+
+    def prepare(self, stays: EncodedStays, random: KeyedRandom, device: torch.device) -> Batch:
+        drawn = self.examples.drawn(stays.rows, random)
+        hours, answers = self.examples.hours[drawn], self.answers(drawn)
         known = self.tokenizer.known(stays.gathered(), hours)
-        tokens = self._tokens(known, stays, hours, chance)
-        answers = self.answers[stays.rows]
+        tokens = self.tokenizer.augmented_tokens(known, stays, hours, self.plan, random)
         labelled = (~np.isnan(answers)).sum(0)
         firsts = [columns.start for columns in self.network.heads.columns.values()]
         counts = [*labelled[firsts], *labelled[self.task_columns :]]
@@ -76,37 +75,21 @@ class Supervision(Objective):
             known.num_rows,
         )
 
-    def _tokens(
-        self, known: pa.Table, stays: EncodedStays, hours: Floats, chance: Chance
-    ) -> Tokens:
-        tokenizer = self.tokenizer
-        if tokenizer.settings.form == "events":
-            return tokenizer.event_tokens(known, stays)
-        scores = tokenizer.readings(known).scored(tokenizer.vocabulary)
-        _, lengths = scores.runs()
-        series = stays.rows[scores.stay], scores.variable
-        dropped = chance.uniform("reading", *series, scores.hour) < self.plan.reading_dropout
-        dropped &= np.repeat(lengths > FREQUENT, lengths)
-        dropped |= chance.uniform("variable", *series) < self.plan.variable_dropout
-        tokens = tokenizer.block_tokens(scores[~dropped], stays, hours)
-        summaries = tokens.arrays["summaries"]
-        summaries += self.plan.noise * chance.normal("noise", summaries.shape[1:], stays.rows)
-        return tokens
-
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         logits_BC, stay_BD = self.network(batch.tensors, batch.lengths)
         answers, split = batch.tensors["answers"], self.task_columns
         related = self.related_heads.losses(self.related_heads(stay_BD), answers[:, split:])
         return self.network.heads.losses(logits_BC, answers[:, :split]) | related
 
-    def validation_hours(self, stays: EncodedStays) -> Floats:
-        return Chance(0).hours(stays.rows, *self.hours)
+    def validation_examples(self, stays: EncodedStays) -> Integers:
+        return self.examples.drawn(stays.rows, KeyedRandom(0))
 
     def logits(self, stays: EncodedStays) -> Floats:
-        return run(self.network, self.tokenizer, stays, self.validation_hours(stays)).logits
+        hours = self.examples.hours[self.validation_examples(stays)]
+        return run(self.network, self.tokenizer, stays, hours).logits
 
     def scores(self, stays: EncodedStays) -> dict[Target, TaskScore]:
-        truth = self.answers[stays.rows, : self.task_columns]
+        truth = self.examples.answers(self.tasks, self.validation_examples(stays))
         return score(self.network.heads, self.logits(stays), truth)
 
     def validate(self, stays: EncodedStays, seed: int, processes: Processes) -> Measures:

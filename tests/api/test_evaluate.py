@@ -8,14 +8,14 @@ from typer.testing import CliRunner
 
 import pulse_interop as pi
 from pulse_interop.cli import app
-from pulse_interop.tasks.splits import split
 from tests.training.judged import QUICK, hospital, model
+from tests.training.ward import part
 
 TASK = "mortality_hospital"
 
 
 def stays_with_risks(data):
-    stays = data.stays().merge(split(data.stay_table).to_pandas())
+    stays = data.stays().merge(part(data).parts.to_pandas())
     return stays.merge(model().predict(data)).astype({"died_in_hospital": int})
 
 
@@ -56,7 +56,7 @@ def test_another_hospital_is_scored_whole_and_by_the_subgroups_with_enough_outco
 @pytest.mark.parametrize("source", ["ward", "elsewhere"])
 def test_the_baseline_is_compared_on_the_same_test_stays(source):
     task = pi.evaluate(model(), hospital(300, source), baseline=True).tasks[TASK]
-    tested = split(hospital().stay_table)["part"].to_pylist().count("test")
+    tested = part(hospital()).parts["part"].to_pylist().count("test")
     assert task.scores.stays == task.baseline.stays == tested
     difference = task.scores.values["auroc"] - roc_auc_score(task.truth, task.baseline_risks)
     low, high = task.difference.intervals["auroc"]
@@ -66,7 +66,7 @@ def test_the_baseline_is_compared_on_the_same_test_stays(source):
 
 def test_the_baseline_follows_the_split_that_trained_the_model():
     tuned = pi.finetune(hospital(), preset="tiny", splits="fold=3/3", epochs=1, settings=QUICK)
-    tested = split(hospital().stay_table, "fold=3/3")["part"].to_pylist().count("test")
+    tested = part(hospital(), "fold=3/3").parts["part"].to_pylist().count("test")
     assert pi.evaluate(tuned, hospital(), baseline=True).stays == tested
 
 
@@ -102,7 +102,8 @@ def test_what_cannot_be_scored_is_refused_and_nothing_is_written(arguments, mess
     assert not (tmp_path / "out").exists()
 
 
-def test_a_folder_in_use_is_written_only_when_asked_and_keeps_its_other_files(tmp_path):
+def test_an_earlier_evaluation_is_replaced_only_when_asked_and_other_files_are_kept(tmp_path):
+    pi.evaluate(model(), hospital(), tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(pi.InputError, match="--overwrite"):
         pi.evaluate(model(), hospital(), tmp_path)

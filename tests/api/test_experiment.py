@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 import pulse_interop as pi
 from pulse_interop.cli import app
 from pulse_interop.cli import experiment as command
-from pulse_interop.training.experiments import bench
-from pulse_interop.training.experiments.studies import STUDIES
+from pulse_interop.evaluation.experiments import experiment
+from pulse_interop.evaluation.experiments.studies import STUDIES
 from tests.training.judged import QUICK, hospital, model
 
 SITE = hospital(100, "elsewhere")
@@ -83,7 +83,7 @@ def test_tsne_maps_random_weights_and_fine_tuned_ones(tmp_path):
 
 
 def test_an_interrupted_study_resumes_to_the_same_table(tmp_path, monkeypatch):
-    finetune, calls = bench.finetune, []
+    finetune, calls = experiment.finetune, []
 
     def interrupted_once(*arguments):
         calls.append(arguments)
@@ -92,7 +92,7 @@ def test_an_interrupted_study_resumes_to_the_same_table(tmp_path, monkeypatch):
         return finetune(*arguments)
 
     unbroken = run("transfer", tmp_path / "unbroken", values="100")
-    monkeypatch.setattr(bench, "finetune", interrupted_once)
+    monkeypatch.setattr(experiment, "finetune", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         run("transfer", tmp_path / "broken", values="100")
     pd.testing.assert_frame_equal(run("transfer", tmp_path / "broken", values="100"), unbroken)

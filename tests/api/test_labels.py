@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import pulse_interop as pi
-from pulse_interop.api.labels import label_table
-from pulse_interop.tasks.label_files import label_hours
+from pulse_interop.api.labels import labels_of, recognised
+from pulse_interop.api.questions import parse_label_file, parse_question
 from tests.tasks.worked import dataset, event, stay
 
 TEN = [event("hr", hour, 80) for hour in range(10)]
@@ -27,15 +27,68 @@ def test_labels_are_a_frame_that_says_what_was_left_out():
     assert frame.attrs["unavailable"]["sofa_renal"] == "the dataset has no record of crea"
 
 
-@pytest.mark.parametrize("form", ["labels.parquet", "labels.csv", "frame"])
-def test_labels_come_back_unchanged_from_each_form(tmp_path, form):
-    out = None if form == "frame" else tmp_path / form
-    frame = pi.labels(STAYS, TASKS, 48, out=out, cohort="all")
-    # A CSV file has nowhere to keep its hour and cohort.
-    stated = {"hours": 48, "cohort": "all"} if form == "labels.csv" else {}
-    back = label_table(STAYS, labels=out or frame, **stated)
-    assert back.equals(label_table(STAYS, TASKS, 48, cohort="all"), check_metadata=True)
-    assert label_hours(back) == 48
+def label_table(data, tasks=None, hours=None, labels=None, cohort=None):
+    if labels is None:
+        return labels_of(data, parse_question(tasks, hours, cohort))
+    return recognised(data, labels_of(data, parse_label_file(labels, tasks, hours, cohort)))
+
+
+def saved_as(form, folder, *arguments, **keywords):
+    """Return labels in one of the ways that users pass them on."""
+    out = folder / form if form.startswith("labels") else None
+    frame = pi.labels(*arguments, out=out, **keywords)
+    if form == "pandas.parquet":
+        frame.to_parquet(out := folder / form)
+    elif form == "pandas without attrs.parquet":
+        frame.attrs = {}
+        frame.to_parquet(out := folder / form)
+    return out or frame
+
+
+FORMS = ["labels.parquet", "labels.csv", "frame", "pandas.parquet", "pandas without attrs.parquet"]
+
+
+@pytest.mark.parametrize("hours", [6, 24, "6,48", "40..60", "all"])
+@pytest.mark.parametrize("form", FORMS)
+def test_labels_come_back_with_their_hours_and_definitions_from_each_form(tmp_path, form, hours):
+    given = saved_as(form, tmp_path, STAYS, TASKS, hours, cohort="all")
+    back = label_table(STAYS, labels=given, cohort="all")
+    expected = label_table(STAYS, TASKS, hours, cohort="all")
+    assert back.table.equals(expected.table, check_metadata=True)
+    assert back.question == expected.question
+
+
+def test_labels_have_an_hour_unless_it_is_24_alone():
+    assert list(pi.labels(STAYS, "mortality_icu")) == ["stay_id", "mortality_icu"]
+    both = pi.labels(STAYS, "mortality_icu", "24,60").to_numpy().tolist()
+    assert both == [["0", 24, 1], ["0", 60, 1], ["1", 24, 0]]
+
+
+def test_a_column_named_hour_says_when_and_is_no_task():
+    own = pd.DataFrame({"Stay_ID": [1, 0, 0], "Hour": [12, 18, 12], "delirium": [0, 1, 0]})
+    found = label_table(STAYS, labels=own)
+    assert found.table.to_pydict() == {
+        "stay_id": ["0", "0", "1"],
+        "hour": [12, 18, 12],
+        "delirium": [0, 1, 0],
+    }
+    assert (found.question.tasks, str(found.question.hours)) == ({"delirium": None}, "12,18")
+
+
+def test_labels_with_no_hour_are_used_only_at_the_hours_that_are_asked():
+    own = pd.DataFrame({"stay_id": [0], "delirium": [1]})
+    assert label_table(STAYS, labels=own).hours.tolist() == [24]
+    assert label_table(STAYS, hours="10..12", labels=own).hours.tolist() == [10, 11, 12]
+
+
+@pytest.mark.parametrize(
+    ("hours", "message"),
+    [([12, None], "stay 0 has no hour"), ([12, -3], "the hour -3"), ([12, 12], "at hour 12 more")],
+)
+def test_a_row_with_no_usable_hour_is_refused(hours, message):
+    own = pd.DataFrame({"stay_id": [0, 0], "hour": hours, "delirium": [0, 1]})
+    with pytest.raises(pi.InputError, match=message):
+        label_table(STAYS, labels=own)
 
 
 def test_labels_made_for_another_hour_are_refused():
@@ -46,11 +99,12 @@ def test_labels_made_for_another_hour_are_refused():
 def test_a_users_own_labels_are_kept_to_the_cohort_and_the_tasks_asked(caplog):
     caplog.set_level(logging.INFO)
     own = pd.DataFrame({"stay_id": [2, 1], "delirium": [1, 0], "notes": ["seen at 9:00", ""]})
-    assert label_table(STAYS, "delirium", labels=own).to_pydict() == {
+    assert label_table(STAYS, "delirium", labels=own).table.to_pydict() == {
         "stay_id": ["1"],
+        "hour": [24],
         "delirium": [0],
     }
-    assert "1 of 3 stays (removed, age under 18: 1; not in the labels: 1)" in caplog.text
+    assert "1 of 3 stays (removed, not in the labels: 1; age under 18: 1)" in caplog.text
     with pytest.raises(pi.InputError, match="no task aki"):
         label_table(STAYS, "aki", labels=own)
 
@@ -60,9 +114,9 @@ def test_asking_only_for_unavailable_tasks_is_an_error_with_the_reason():
         label_table(STAYS, "sofa_renal")
 
 
-def test_an_existing_file_is_not_replaced_unasked(tmp_path):
+def test_an_existing_file_of_the_users_is_not_replaced(tmp_path):
     (tmp_path / "labels.csv").write_text("mine")
-    with pytest.raises(pi.InputError, match="--overwrite"):
+    with pytest.raises(pi.InputError, match="not replaced"):
         pi.labels(STAYS, out=tmp_path / "labels.csv")
     assert (tmp_path / "labels.csv").read_text() == "mine"
 

@@ -116,8 +116,10 @@ def test_an_open_stay_is_predicted_at_its_latest_data_as_hindsight_would(model, 
         assert found[RISKS].notna().all(axis=None)
 
 
-def test_the_default_hour_stays_within_the_models_hours(model, one):
-    assert from_fhir(model, as_of(one, hours=40))["hour"].tolist() == [24]
+def test_an_open_stay_past_the_models_last_hour_gets_a_reason_and_no_old_risk(model, one):
+    [late] = from_fhir(model, as_of(one, hours=40)).to_dict("records")
+    assert (late["hour"] > 38, late["reason"]) == (True, "outside the model's hours (12 to 24)")
+    assert np.isnan(late[DEATH])
     assert from_fhir(model, one)["hour"].tolist() == [24]
 
 
@@ -220,14 +222,14 @@ from importlib.machinery import PathFinder
 find = PathFinder.find_spec
 absent = "polars", "pydantic", "duckdb", "pint", "orjson", "isal", "pluggy", "sqlalchemy", "fhir"
 PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
-from pulse_interop.cli.predict import predict
-predict(*sys.argv[1:])
+from pulse_interop.cli import main
+main()
 """
 
 
 def test_a_dataset_needs_none_of_the_conversion_stack(folder, site, tmp_path):
     out = tmp_path / "risks.ndjson"
-    command = [sys.executable, "-c", WITHOUT_CONVERSION, folder, site.path, out]
+    command = [sys.executable, "-c", WITHOUT_CONVERSION, "predict", folder, site.path, "--out", out]
     subprocess.run(command, check=True)
     assert len(out.read_text().splitlines()) == site.stay_table.num_rows
 

@@ -3,9 +3,9 @@ import math
 import torch
 import torch.nn.functional as F
 
-from pulse_interop.model.block_embedding import knot_weights
+from pulse_interop.model.blocks.embedding import knot_weights
 from pulse_interop.model.config import PulseConfig
-from pulse_interop.model.event_embedding import AttentionPooling, EventEmbedding, ValueEmbedding
+from pulse_interop.model.events.embedding import AttentionPooling, EventEmbedding, ValueEmbedding
 from pulse_interop.training.settings import load_settings
 
 

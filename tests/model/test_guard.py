@@ -4,11 +4,10 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 
-from pulse_interop.model.guard import off_scale, witnesses
+from pulse_interop.model.guard import off_scale, sampled_stays
 from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import load_trained
-from pulse_interop.training.finetuning import finetune
-from tests.training.ward import SERIES, deaths, part, small, ward
+from tests.training.ward import SERIES, deaths, part, small, tune, ward
 
 
 @pytest.fixture(scope="module")
@@ -46,13 +45,13 @@ def test_one_very_sick_patient_keeps_every_value(model):
 
 def test_a_model_tuned_beside_a_wrong_unit_never_reads_it():
     site = ward(40)
-    start = finetune(part(site), deaths(site), 24, small())
-    tuned = finetune(part(scaled(site, "crea", 88.4)), deaths(site), 24, small(start=start), start)
+    start = tune(part(site), deaths(site), 24, small())
+    tuned = tune(part(scaled(site, "crea", 88.4)), deaths(site), 24, small(start=start), start)
     assert set(start.tokenizer.variables) - set(tuned.tokenizer.variables) == {"crea"}
 
 
 @pytest.mark.parametrize("source", ["eicu", "mimic-iv", "omop"])
 def test_the_untouched_demos_raise_no_alarm(model, demo, source):
     stays = demo(source).stay_table
-    encoded = model.tokenizer.encode([(demo(source), stays.take(witnesses(stays)))], 48)
+    encoded = model.tokenizer.encode([(demo(source), stays.take(sampled_stays(stays)))], 48)
     assert [off_scale(model.tokenizer, encoded, hours) for hours in (12, 24, 48)] == [()] * 3

@@ -3,9 +3,9 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
+from pulse_interop.model.architectures import ARCHITECTURES
+from pulse_interop.model.blocks.statistics import PERIODS, STATISTICS
 from pulse_interop.model.settings import TokenSettings
-from pulse_interop.model.statistics import PERIODS, STATISTICS
-from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.vocabulary import KnownVariable, Vocabulary
 from tests.tasks.worked import dataset, event, stay
 
@@ -22,9 +22,9 @@ VOCABULARY = Vocabulary(
 
 
 def known(*events, hours=24, **settings):
-    tokenizer = Tokenizer(
-        TokenSettings(**settings), VOCABULARY, summaries=2 * ("form" not in settings)
-    )
+    chosen = TokenSettings(**{"form": "blocks"} | settings)
+    kind = ARCHITECTURES[chosen.form].tokenizer
+    tokenizer = kind(chosen, VOCABULARY, summaries=2 * ("form" not in settings))
     data = dataset(stay(*events))
     stays, now = tokenizer.encode([(data, data.stay_table)], 48), np.array([float(hours)])
     return tokenizer, tokenizer.known(stays.gathered(), now), stays, now

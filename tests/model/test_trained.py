@@ -11,15 +11,14 @@ from pulse_interop.model import trained
 from pulse_interop.model.inference import predict
 from pulse_interop.model.network import PulseModel
 from pulse_interop.model.trained import FILES, load_trained
-from pulse_interop.training.finetuning import finetune
-from tests.training.ward import deaths, part, small, ward
+from tests.training.ward import deaths, part, small, tune, ward
 
 WARD = ward(40)
 
 
 @pytest.fixture(scope="module", params=["tiny", "paper"])
 def saved(request, tmp_path_factory):
-    model = finetune(part(WARD), deaths(WARD), 24, small(request.param))
+    model = tune(part(WARD), deaths(WARD), 24, small(request.param))
     folder = tmp_path_factory.mktemp("saved") / "model"
     model.save(folder)
     return model, folder
@@ -88,11 +87,20 @@ def test_a_later_format_asks_for_an_upgrade(copy):
         load_trained(copy)
 
 
-def test_overwriting_never_replaces_a_folder_of_other_things(saved, copy):
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json"])
+def test_one_changed_bit_is_reported_as_damage(copy, name):
+    stored = bytearray((copy / name).read_bytes())
+    stored[-5 if name == "model.safetensors" else stored.rindex(b"5")] ^= 1
+    (copy / name).write_bytes(stored)
+    with pytest.raises(InputError, match=f"damaged .{name} has changed"):
+        load_trained(copy)
+
+
+def test_overwriting_keeps_the_users_other_files(saved, copy):
+    (copy / "thesis.tex").write_text("mine")
     saved[0].save(copy, overwrite=True)
-    (copy / "thesis.tex").touch()
-    with pytest.raises(InputError, match=r"thesis\.tex"):
-        saved[0].save(copy, overwrite=True)
+    assert (copy / "thesis.tex").read_text() == "mine"
+    assert load_trained(copy).version == saved[0].version
 
 
 def test_only_a_hugging_face_id_reaches_for_the_network(saved, tmp_path, monkeypatch):
@@ -116,9 +124,9 @@ def test_an_absent_device_is_named():
 
 def test_the_bundled_model_is_small_and_has_only_heads_that_real_labels_trained():
     model = load_trained("pulse-open")
-    assert ([target.name for target in model.targets], model.hours) == (
+    assert ([target.name for target in model.targets], str(model.hours)) == (
         ["mortality_hospital"],
-        (12, 48),
+        "12..48",
     )
     assert {stage.source for stage in model.history} == {"p12"}
     assert sum(weight.nbytes for weight in model.network.state_dict().values()) < 9_800_000

@@ -6,9 +6,8 @@ import pytest
 
 from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import load_trained
-from pulse_interop.training.finetuning import finetune
 from pulse_interop.training.pretraining import pretrain
-from tests.training.ward import deaths, part, small, ward
+from tests.training.ward import deaths, part, small, tune, ward
 
 WARD = ward(40)
 STORED = {
@@ -36,6 +35,6 @@ def test_a_format_1_model_gives_the_risks_that_it_gave_then(form):
 def test_a_format_1_model_trains_on_and_is_saved_whole(form, tmp_path):
     start = stored(form)
     start = pretrain([part(WARD)], small(start=start), start)
-    tuned = finetune(part(WARD), deaths(WARD), 24, small(start=start), start)
+    tuned = tune(part(WARD), deaths(WARD), 24, small(start=start), start)
     tuned.save(tmp_path / "tuned")
     assert risks(load_trained(tmp_path / "tuned", "cpu")) == risks(tuned)

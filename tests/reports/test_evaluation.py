@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from pulse_interop.evaluation.evaluation import Evaluation, TaskEvaluation
 from pulse_interop.reports.curves import Ranked, training_plots
 from pulse_interop.reports.evaluation import evaluation_page
 from pulse_interop.schemas.labels import Target
-from pulse_interop.training.evaluation import Evaluation, TaskEvaluation
 from pulse_interop.training.metrics import measure
 
 SCRIPT = "<script>alert(1)</script>"

@@ -5,13 +5,22 @@ import pytest
 
 import pulse_interop as pi
 from pulse_interop.tasks.cohorts import Cohort, as_cohort, select
+from pulse_interop.tasks.hours import Hours
 from tests.tasks.worked import SECOND, dataset, event, stay
 
 TEN = [event("hr", hour, 80) for hour in range(10)]
 
 
 def reasons(*stays, cohort=None, hours=24):
-    return list(select(dataset(*stays), as_cohort(cohort), hours).reasons)
+    return [first_rule(select_at(dataset(one), as_cohort(cohort), hours)) for one in stays]
+
+
+def select_at(data, cohort, hours):
+    return select(data, cohort, *Hours.parse(hours).of_stays(data.stay_table))
+
+
+def first_rule(selection):
+    return next((rule for rule, count in selection.attrition.items() if count), None)
 
 
 def test_the_papers_cohort_is_adults_with_a_day_in_the_icu_and_ten_events():
@@ -22,7 +31,7 @@ def test_the_papers_cohort_is_adults_with_a_day_in_the_icu_and_ten_events():
         stay(*TEN[:9]),
         stay(age=5, los=2),
     )
-    selection = select(stays, Cohort(), 24)
+    selection = select_at(stays, Cohort(), 24)
     assert selection.kept.nonzero()[0].tolist() == [1, 2, 4, 6]
     assert selection.attrition == {
         "age under 18": 2,

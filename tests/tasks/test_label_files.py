@@ -3,7 +3,12 @@ import pytest
 
 from pulse_interop import InputError
 from pulse_interop.schemas.labels import Target, targets
-from pulse_interop.tasks.label_files import read_labels
+from pulse_interop.tasks.label_files import LabelFile
+
+
+def read_labels(given):
+    table = LabelFile.read(given).file
+    return table.of_stays(table.table)
 
 
 def read(tmp_path, text):

@@ -3,8 +3,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from pulse_interop.schemas.stays import OUTCOMES
-from pulse_interop.tasks.labelling import label
-from tests.tasks.worked import SECOND, dataset, labels_of, stay
+from tests.tasks.worked import SECOND, dataset, label, labels_of, stay
 
 DAY = 24
 START = datetime(2150, 3, 1)

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 from pulse_interop import InputError
-from pulse_interop.tasks.splits import folds, split, split_rule
+from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.tasks.splits import SplitDataset, SplitRule, as_split
 
 
 def stays(count):
@@ -20,6 +21,14 @@ def stays(count):
 
 
 STAYS = stays(4000)
+
+
+def divided(stay_table, splits=None, seed=0):
+    return SplitDataset.of(Dataset(None, stay_table, []), as_split(splits, seed))
+
+
+def split(*arguments, **keywords):
+    return divided(*arguments, **keywords).parts
 
 
 def joined(parts):
@@ -37,8 +46,8 @@ def test_a_patient_is_in_one_part_which_new_stays_do_not_move(splits):
 @pytest.mark.parametrize("splits", [None, "site", "site=h3,h4", "fold=2/5"])
 def test_the_kept_rule_gives_the_same_split_and_holds_no_patient(splits):
     parts = split(STAYS, splits, seed=1)
-    kept = json.dumps(split_rule(parts))
-    assert split(STAYS, json.loads(kept)).equals(parts)
+    kept = json.dumps(divided(STAYS, splits, seed=1).rule)
+    assert split(STAYS, SplitRule.from_json(json.loads(kept))).equals(parts)
     assert len(kept) < 100
 
 
@@ -55,7 +64,8 @@ def test_a_seeds_split_never_changes_since_saved_models_rely_on_it():
 
 @pytest.mark.parametrize("count", [2, 3, 10])
 def test_folds_test_every_stay_once(count):
-    tested = pd.concat(joined(parts).query("part == 'test'") for parts in folds(STAYS, count))
+    folds = (split(STAYS, f"fold={fold + 1}/{count}") for fold in range(count))
+    tested = pd.concat(joined(parts).query("part == 'test'") for parts in folds)
     assert sorted(tested["stay_id"]) == sorted(STAYS["stay_id"].to_pylist())
 
 
@@ -85,9 +95,8 @@ def test_a_file_gives_the_parts_of_the_stays_that_it_lists(tmp_path, caplog):
     parts = split(STAYS, file)
     assert parts.to_pydict() == {"stay_id": ["s0", "s2"], "part": ["train", "test"]}
     assert "1 of its 3 stays are not in the dataset" in caplog.text
-    assert split_rule(parts) == split_rule(split(STAYS, parts.to_pandas()))
-    with pytest.raises(InputError, match="same file"):
-        split(STAYS, split_rule(parts))
+    assert divided(STAYS[:1], file).follows(divided(STAYS, file).rule)
+    assert not divided(STAYS, parts[:1].to_pandas()).follows(divided(STAYS, file).rule)
 
 
 @pytest.mark.parametrize(

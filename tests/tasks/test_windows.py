@@ -1,8 +1,7 @@
 import pytest
 
 from pulse_interop.tasks import scan
-from pulse_interop.tasks.labelling import label
-from tests.tasks.worked import SECOND, dataset, event, labels_of, stay
+from tests.tasks.worked import SECOND, dataset, event, label, labels_of, stay
 
 NORMAL_PRESSURE = event("map", 40, 80)
 

@@ -2,12 +2,13 @@
 
 import pyarrow as pa
 
+from pulse_interop.api.questions import parse_question
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS, KINDS
 from pulse_interop.schemas.manifest import Manifest
 from pulse_interop.schemas.stays import DIAGNOSES, OUTCOMES, STAYS
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.labelling import label
+from pulse_interop.tasks import labelling
 
 SECOND = 1 / 3600
 _TIMES = ("los", "observed_until", "offset")
@@ -61,9 +62,13 @@ def dataset(*stays, outcomes=OUTCOMES, kinds=KINDS):
     )
 
 
+def label(data, tasks=None, hours=24, **settings):
+    return labelling.label(data, parse_question(tasks, hours, **settings))
+
+
 def labels_of(task, *stays, **settings):
     """Label stays at a hospital that, in one more stay, records every variable."""
     witness = stay(*(event(name, 40, 1) for name in variables()))
     result = label(dataset(*stays, witness), task, cohort="all", **settings)
     assert result.table.num_rows == len(stays) + 1
-    return result.table.column(1).to_pylist()[:-1]
+    return result.table.column(2).to_pylist()[:-1]

@@ -9,9 +9,8 @@ from pulse_interop.model.heads import TaskHeads
 from pulse_interop.model.inference import predict
 from pulse_interop.schemas.labels import Target
 from pulse_interop.training.calibration import calibrate
-from pulse_interop.training.finetuning import finetune
 from pulse_interop.training.pretraining import pretrain
-from tests.training.ward import SERIES, deaths, part, small, ward
+from tests.training.ward import SERIES, deaths, part, small, tune, ward
 
 WARD = ward(240)
 DIED = deaths(WARD)["mortality_hospital"].to_numpy()
@@ -21,14 +20,14 @@ ORGANS = Target("organs", "multilabel", ("heart", "lung"))
 
 @pytest.fixture(scope="module")
 def model():
-    return finetune(part(WARD), deaths(WARD), 24, small(finetune__epochs=4))
+    return tune(part(WARD), deaths(WARD), 24, small(finetune__epochs=4))
 
 
 def test_a_model_learns_what_holds_for_new_patients(model):
     new = ward(100, seed=1)
     risks = predict(model, new, 24).risks["mortality_hospital"]
     assert roc_auc_score(deaths(new)["mortality_hospital"], risks) > 0.9
-    assert (model.hours, model.ages, model.warnings) == ((24, 24), (18, 100), [])
+    assert (model.hours.single, model.ages, model.warnings) == (24, (18, 100), [])
 
 
 def test_the_best_epoch_on_validation_is_kept_and_then_calibrated(model):
@@ -44,7 +43,7 @@ def test_every_kind_of_task_trains_together_and_one_with_a_single_class_does_not
     labels = deaths(WARD).slice(0, 60).append_column("never", [pa.array([0] * 60, pa.int8())])
     labels = labels.append_column(GRADE.field, [pa.array([0, 1, 2, None] * 15, pa.int8())])
     labels = labels.append_column(ORGANS.field, [[["heart"], [], None, ["heart", "lung"]] * 15])
-    model = finetune(part(WARD), labels, 24, small(preset))
+    model = tune(part(WARD), labels, 24, small(preset))
     risks = predict(model, WARD, 24).risks.to_pandas()
     assert list(risks) == [
         "stay_id",
@@ -83,7 +82,7 @@ def test_a_run_that_does_worse_than_its_start_keeps_the_start_and_says_so(model,
     misleading = deaths(WARD).set_column(1, "mortality_hospital", [DIED ^ is_train])
     settings = small(start=model, finetune__learning_rate=0.02, tokens__without=["unit"])
     version = model.version
-    tuned = finetune(part(WARD), misleading, 24, settings, model)
+    tuned = tune(part(WARD), misleading, 24, settings, model)
     assert "fine-tuning did worse" in tuned.warnings[0]
     assert tuned.warnings[0] in caplog.text
     assert tuned.tokenizer.settings == settings.tokens
@@ -97,7 +96,7 @@ def test_known_names_keep_their_weights_and_new_ones_are_added(preset):
     start = pretrain([part(ward(30))], small(preset))
     site = ward(40, 1, SERIES | {"site/pump": ("order", "mg", 9, 50, 0, 5)})
     frozen = small(start=start, finetune__learning_rate=0, tokens__without=["order_name"])
-    tuned = finetune(part(site), deaths(site), 24, frozen, start)
+    tuned = tune(part(site), deaths(site), 24, frozen, start)
     assert tuned.tokenizer.variables == [*start.tokenizer.variables, "site/pump"]
     assert tuned.tokenizer.vocabulary.variables[:-1] == start.tokenizer.vocabulary.variables
     old, new = (one.network.embedding.variable.weight for one in (start, tuned))
@@ -106,25 +105,25 @@ def test_known_names_keep_their_weights_and_new_ones_are_added(preset):
 
 def test_a_head_that_this_run_did_not_train_gives_no_risk(model):
     labels = deaths(WARD).slice(0, 40).rename_columns(["stay_id", "other"])
-    tuned = finetune(part(WARD), labels, 24, small(start=model), model)
+    tuned = tune(part(WARD), labels, 24, small(start=model), model)
     assert predict(tuned, WARD, 24).risks.column_names == ["stay_id", "other"]
 
 
 def test_a_variable_that_the_labelled_data_lacks_is_not_read():
     start = pretrain([part(ward(30))], small())
     site = ward(40, 1, {"hr": SERIES["hr"]})
-    assert finetune(
-        part(site), deaths(site), 24, small(start=start), start
-    ).tokenizer.variables == ["hr"]
+    assert tune(part(site), deaths(site), 24, small(start=start), start).tokenizer.variables == [
+        "hr"
+    ]
 
 
 def test_a_fraction_of_the_labels_trains_on_that_share_of_patients():
-    model = finetune(part(WARD), deaths(WARD), 24, small(finetune__label_fraction=0.1))
+    model = tune(part(WARD), deaths(WARD), 24, small(finetune__label_fraction=0.1))
     assert model.history[0].stays == np.ceil(part(WARD).stays("train").num_rows / 10)
 
 
 def test_too_little_to_train_on_is_explained():
     with pytest.raises(InputError, match="too few to train"):
-        finetune(part(WARD), deaths(WARD).slice(0, 8), 24, small())
+        tune(part(WARD), deaths(WARD).slice(0, 8), 24, small())
     with pytest.raises(InputError, match="only one class of mortality_hospital"):
-        finetune(part(WARD), deaths(WARD).filter(DIED == 0), 24, small())
+        tune(part(WARD), deaths(WARD).filter(DIED == 0), 24, small())

@@ -9,11 +9,11 @@ import pytest
 import torch
 
 import pulse_interop as pi
-from pulse_interop.model import inference
-from pulse_interop.training import objective, optimizer
-from pulse_interop.training.finetuning import finetune
+from pulse_interop.model import inference, objective
+from pulse_interop.model.tokenizer import Tokenizer
+from pulse_interop.training import optimizer
 from pulse_interop.training.pretraining import pretrain
-from tests.training.ward import SMALL, deaths, part, small, ward
+from tests.training.ward import SMALL, deaths, part, small, tune, ward
 
 ROOT = Path(__file__).parents[2]
 
@@ -45,7 +45,7 @@ def exact_runs():
         for module in (optimizer, objective):
             patch.setattr(module, "mixed_precision", lambda _: nullcontext())
         models = [pretrain([part(site)], small(name, **exact, **odd)) for name in ("paper", "tiny")]
-        models.append(finetune(part(site), deaths(site), 24, small(**exact, **odd)))
+        models.append(tune(part(site), deaths(site), 24, small(**exact, **odd)))
     return [torch.tensor(inference.predict(model, site, 24).embeddings) for model in models]
 
 
@@ -87,7 +87,7 @@ def test_two_processes_match_one(tmp_path):
 
 def test_accumulating_gradients_changes_nothing(monkeypatch):
     whole = exact_runs()
-    monkeypatch.setattr(objective, "event_budget", lambda *_: 130)
+    monkeypatch.setattr(Tokenizer, "event_budget", lambda *_: 130)
     torch.testing.assert_close(exact_runs(), whole, atol=1e-4, rtol=0)
 
 

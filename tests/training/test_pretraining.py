@@ -5,12 +5,11 @@ import pyarrow.compute as pc
 import pytest
 import torch
 
+from pulse_interop.model.blocks.pretraining import Forecasting
+from pulse_interop.model.blocks.statistics import OF_VALUES, STATISTICS
+from pulse_interop.model.events.pretraining import MaskedEvents
 from pulse_interop.model.inference import predict
-from pulse_interop.model.statistics import OF_VALUES, STATISTICS
-from pulse_interop.training.chance import Chance
-from pulse_interop.training.corpus import stays_in
-from pulse_interop.training.forecasting import Forecasting
-from pulse_interop.training.masked_events import MaskedEvents
+from pulse_interop.model.randomness import KeyedRandom
 from pulse_interop.training.pretraining import pretrain
 from tests.training.ward import SERIES, part, small, ward
 
@@ -20,7 +19,9 @@ CPU = torch.device("cpu")
 
 def batch_of(objective, model, dataset, plan):
     stays = model.tokenizer.encode([(dataset, dataset.stay_table)], np.inf)
-    return objective(model.network, model.tokenizer, plan).prepare(stays, Chance(1), CPU).tensors
+    return (
+        objective(model.network, model.tokenizer, plan).prepare(stays, KeyedRandom(1), CPU).tensors
+    )
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,7 @@ def test_what_is_forecast_is_not_in_the_input(default):
 
 def test_test_stays_leave_no_trace():
     site = ward(40)
-    tested = stays_in(part(site).parts, "test")
+    tested = part(site).stay_ids("test")
     events = site.event_shards[0].filter(~pc.field("stay_id").isin(tested))
     without = replace(site, event_shards=[events])
     ours, theirs = (pretrain([part(data)], small()) for data in (site, without))
@@ -106,7 +107,7 @@ def test_test_stays_leave_no_trace():
 def test_long_stays_are_segmented_and_kept_to_training():
     site = ward(40)
     log = pretrain([part(site)], small("paper", tokens__max_events=8)).log[0]
-    seen = ~pc.field("stay_id").isin(stays_in(part(site).parts, "test"))
+    seen = ~pc.field("stay_id").isin(part(site).stay_ids("test"))
     # Trimming takes up to 2%, and a little more from so few values.
     assert log["events"] == pytest.approx(site.event_shards[0].filter(seen).num_rows, rel=0.04)
     assert log["validation_loss"] is None

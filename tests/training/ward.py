@@ -3,12 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
+from pulse_interop.api.questions import parse_label_file
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS, KINDS
 from pulse_interop.schemas.manifest import Manifest
 from pulse_interop.schemas.stays import OUTCOMES, STAYS
-from pulse_interop.tasks.splits import split
-from pulse_interop.training.corpus import Part
+from pulse_interop.tasks.splits import SplitDataset, as_split
+from pulse_interop.training.finetuning import finetune
 from pulse_interop.training.settings import load_settings
 
 SMALL = {"width": 16, "layers": 1, "heads": 2, "feed_forward": 32}
@@ -51,7 +52,15 @@ def deaths(dataset):
 
 
 def part(dataset, splits=None):
-    return Part(dataset, split(dataset.stay_table, splits))
+    return SplitDataset.of(dataset, as_split(splits))
+
+
+def labelled(dataset, table, hours=24):
+    return parse_label_file(table, hours=hours, cohort="all").labels(dataset)
+
+
+def tune(data, table, hours, settings, start=None):
+    return finetune([(data, labelled(data.dataset, table, hours))], settings, start)
 
 
 def small(preset="tiny", start=None, **changes):

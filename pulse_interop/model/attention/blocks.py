@@ -42,7 +42,6 @@ class BlockAttention:
 class _Recomputed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, pattern: Pattern) -> Tensor:
-        ctx.save_for_backward(query, key, value)
         ctx.pattern = pattern
         output = query.new_empty(query.shape)
         for queries, keys in _spans(pattern):
@@ -51,20 +50,23 @@ class _Recomputed(torch.autograd.Function):
             for block in _blocks(q, k, keys.length, pattern):
                 attended[:, block.rows] = block.weights_HQK @ block.take(v)
             queries.put(output, attended)
+        ctx.save_for_backward(query, key, value, output)
         return output
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        query, key, value = ctx.saved_tensors
+        query, key, value, output = ctx.saved_tensors
         query_grad, key_grad, value_grad = (x.new_empty(x.shape) for x in (query, key, value))
         for queries, keys in _spans(ctx.pattern):
             q, k, v = queries.take(query), keys.take(key), keys.take(value)
             d_output = queries.take(output_grads[0])
+            # The softmax's gradient subtracts, for each query, its mean over the keys.
+            minus_mean = -(d_output * queries.take(output)).sum(-1, keepdim=True)
             dq, dk, dv = torch.empty_like(q), torch.zeros_like(k), torch.zeros_like(v)
             for block in _blocks(q, k, keys.length, ctx.pattern):
                 weights, d_attended = block.weights_HQK, d_output[:, block.rows].contiguous()
-                d_weights = d_attended @ block.take(v).mT
-                d_scores = torch._softmax_backward_data(d_weights, weights, -1, weights.dtype)
+                d_weights = torch.baddbmm(minus_mean[:, block.rows], d_attended, block.take(v).mT)
+                d_scores = d_weights.mul_(weights)
                 dq[:, block.rows] = d_scores @ block.key_HKE
                 block.add(dk, d_scores.mT @ block.query_HQE)
                 block.add(dv, weights.mT @ d_attended)

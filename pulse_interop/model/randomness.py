@@ -16,7 +16,9 @@ from pulse_interop.model.stays import Floats
 
 
 @dataclass(frozen=True)
-class Chance:
+class KeyedRandom:
+    """A counter-based generator: each number is a hash of the seed and its keys."""
+
     seed: int
     # Epoch 0 is validation's.
     epoch: int = 0

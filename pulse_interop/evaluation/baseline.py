@@ -13,8 +13,8 @@ from pulse_interop.model.readings import runs
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.labels import targets
 from pulse_interop.schemas.variables import variables
+from pulse_interop.tasks.labels import Labels
 from pulse_interop.training.metrics import Array
 
 Integers = npt.NDArray[np.int64]
@@ -40,9 +40,8 @@ PATIENCE: Final = 100
 
 def baseline_risks(
     dataset: Dataset,
-    labels: pa.Table,
+    labels: Labels,
     parts: pa.Table,
-    hours: float,
     *,
     seed: int = 0,
     draw_times: bool = False,
@@ -51,14 +50,17 @@ def baseline_risks(
 
     Rows are in the order of `labels`. Columns are `stay_id` and each task's risk columns.
     """
-    part = parts["part"].take(pc.index_in(labels["stay_id"], parts["stay_id"])).fill_null("")
+    if not (hours := labels.question.hours.single):
+        raise InputError("The baseline is fitted for one hour. Name it with --hours.")
+    stay_ids = labels.table["stay_id"]
+    part = parts["part"].take(pc.index_in(stay_ids, parts["stay_id"])).fill_null("")
     train, validation, test = (part.to_numpy() == name for name in ("train", "validation", "test"))
     if not (train.any() and validation.any()):
         raise InputError("The baseline needs stays in the train and validation parts of --splits.")
-    inputs = features(dataset, labels["stay_id"], train, hours, draw_times=draw_times)
-    risks = {"stay_id": labels["stay_id"].filter(test)}
-    for target in targets(labels):
-        truth = target.indicators(labels)
+    inputs = features(dataset, stay_ids, train, hours, draw_times=draw_times)
+    risks = {"stay_id": stay_ids.filter(test)}
+    for target in labels.targets:
+        truth = target.indicators(labels.table)
         labelled = ~np.isnan(truth[:, 0])
         rows = train & labelled, validation & labelled, test
         found = np.array([_boosted(inputs, column, *rows, seed) for column in truth.T])
@@ -178,12 +180,12 @@ def _boosted(
     if len(np.unique(truth[train])) < 2 or not (validation.any() and test.any()):
         # Nothing to learn from: the prevalence, smoothed so that it is never 0 or 1.
         return np.full(test.sum(), (truth[train].sum() + 0.5) / (train.sum() + 1))
-    taught = lightgbm.Dataset(inputs[train], truth[train])
+    examples = lightgbm.Dataset(inputs[train], truth[train])
     booster = lightgbm.train(
         TREES | {"seed": seed},
-        taught,
+        examples,
         MOST_ROUNDS,
-        valid_sets=[taught.create_valid(inputs[validation], truth[validation])],
+        valid_sets=[examples.create_valid(inputs[validation], truth[validation])],
         callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
     )
     return np.asarray(booster.predict(inputs[test]))

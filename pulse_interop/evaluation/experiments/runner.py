@@ -2,18 +2,18 @@
 
 import json
 import logging
-import shutil
 from typing import Final
 from urllib.parse import quote
 
 import pandas as pd
 import pyarrow as pa
 
-from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.output import check_free, replacing, write_table
-from pulse_interop.training.experiments.bench import Bench, Row
-from pulse_interop.training.experiments.plots import draw
-from pulse_interop.training.experiments.studies import STUDIES, Run
+from pulse_interop.evaluation.experiments.experiment import Experiment, Row
+from pulse_interop.evaluation.experiments.plots import draw
+from pulse_interop.evaluation.experiments.studies import STUDIES, Run
+from pulse_interop.outputs import replacing
+from pulse_interop.schemas.errors import InputError, TransientError
+from pulse_interop.tables.output import write_table
 from pulse_interop.training.metrics import MIN_OUTCOMES
 
 logger = logging.getLogger(__name__)
@@ -22,76 +22,72 @@ SUMMARISED: Final = ["auroc", "average_precision", "brier"]
 
 
 def conduct(
-    bench: Bench, values: list[str], seeds: int, *, overwrite: bool = False
+    experiment: Experiment, values: list[str], seeds: int, *, overwrite: bool = False
 ) -> pd.DataFrame:
     """Return the study's summary: a row for each task, model and value."""
-    study, first = STUDIES[bench.study], bench.settings.seed
+    study, first = STUDIES[experiment.study], experiment.settings.seed
     listed = (
         run
         for seed in range(first, first + (seeds if study.repeats_over_seeds else 1))
         for value in values
-        for run in study.runs(bench, value, seed)
+        for run in study.runs(experiment, value, seed)
     )
     runs = list({(run.model, run.value, run.repeat): run for run in listed}.values())
     # Refuses a split that leaves nothing to test on, before any training.
-    bench.test_stays(bench.part)
-    _claim(bench, overwrite)
+    experiment.test_stays(experiment.data)
+    others = set(experiment.output.path.glob(".runs-*")) - {experiment.store}
+    if others and not overwrite:
+        raise InputError(
+            f"{experiment.output.name} holds an experiment with other data, settings or starting "
+            "model. Name a new folder, or pass --overwrite."
+        )
+    if others:
+        experiment.output.clear()
+    for folder in (experiment.output.path, experiment.store):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     rows = []
     for number, run in enumerate(runs, start=1):
         place = {"model": run.model, study.varied: run.value, "repeat": run.repeat}
         title = f"Run {number} of {len(runs)}: " + ", ".join(f"{k} {v}" for k, v in place.items())
-        rows += [place | row for row in _kept_or_performed(bench, run, title)]
+        rows += [place | row for row in _kept_or_performed(experiment, run, title)]
 
     results = pd.DataFrame(rows)
     if "auroc" not in results:
-        if not any(bench.store.iterdir()):
-            bench.store.rmdir()
+        if not any(experiment.store.iterdir()):
+            experiment.store.rmdir()
         raise InputError(f"No run could be made. {results['note'].iloc[-1]}")
     summary = _summary(results, study.varied)
     if few := ", ".join(summary.loc[summary["outcomes"] < MIN_OUTCOMES, "task"].unique()):
         logger.warning(f"Too few outcomes among the test stays to judge any difference in {few}.")
     for file, table in (("runs", results), ("summary", summary)):
         table = table.drop(columns="points", errors="ignore").round(4).convert_dtypes()
-        write_table(pa.Table.from_pandas(table, preserve_index=False), bench.out / f"{file}.csv")
-    with replacing(bench.out / "plot.png") as draft:
+        with replacing(experiment.output.path / f"{file}.csv") as draft:
+            write_table(pa.Table.from_pandas(table, preserve_index=False), draft)
+    with replacing(experiment.output.path / "plot.png") as draft:
         draw(study, results, summary, draft)
-    with replacing(bench.out / "method.json") as draft:
-        draft.write_text(json.dumps(bench.method, indent=2) + "\n")
+    with replacing(experiment.output.path / "method.json") as draft:
+        draft.write_text(json.dumps(experiment.method, indent=2) + "\n")
     return summary
 
 
-def _claim(bench: Bench, overwrite: bool) -> None:
-    """Resume in a folder that holds this very experiment; take any other only when told to."""
-    earlier = [store for store in bench.out.glob(".runs-*") if store != bench.store]
-    if earlier and not overwrite:
-        raise InputError(
-            f"{bench.out} holds an experiment with other data, settings or starting model. "
-            "Name a new folder, or pass --overwrite."
-        )
-    if not bench.store.exists():
-        check_free(bench.out, overwrite)
-    for store in earlier:
-        shutil.rmtree(store)
-    bench.out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    bench.store.mkdir(mode=0o700, exist_ok=True)
-
-
-def _kept_or_performed(bench: Bench, run: Run, title: str) -> list[Row]:
-    file = bench.store / f"{quote(f'{run.model} {run.value} {run.repeat}', safe='')}.json"
+def _kept_or_performed(experiment: Experiment, run: Run, title: str) -> list[Row]:
+    file = experiment.store / f"{quote(f'{run.model} {run.value} {run.repeat}', safe='')}.json"
     logger.info(title + (" (done before)" if file.exists() else ""))
     if file.exists():
         kept: list[Row] = json.loads(file.read_bytes())
         return kept
-    bench.work.mkdir(mode=0o700, exist_ok=True)
     try:
         rows = run.perform()
         with replacing(file) as draft:
             draft.write_text(json.dumps(rows))
+    except TransientError:
+        raise
     # One percent of a small site's labels may hold no outcome; that is a finding, not a failure.
     except InputError as error:
         logger.warning(f"This run gives no figure. {error}")
-        rows = [{"task": task, "note": str(error)} for task in bench.method["tasks"]]
-    shutil.rmtree(bench.work)
+        rows = [{"task": task, "note": str(error)} for task in experiment.method["tasks"]]
+    for checkpoint in experiment.output.work.glob("checkpoint-*"):
+        checkpoint.unlink()
     return rows
 
 

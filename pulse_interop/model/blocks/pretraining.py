@@ -1,9 +1,9 @@
-"""The default pretraining: cut a stay at a random hour, fill in hidden values, forecast the rest.
+"""Pretraining: cut a stay at a random hour, fill in hidden values, forecast the rest.
 
 Shapes: B stays, T tokens, K hidden tokens, Q quantile classes, S summarised variables, D width.
 """
 
-from typing import Final, Self
+from typing import TYPE_CHECKING, Final, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pulse_interop.model.network import PulseModel
-from pulse_interop.model.statistics import OF_VALUES, STATISTICS, Statistics, summaries
+from pulse_interop.model.blocks.statistics import OF_VALUES, STATISTICS, Statistics, summaries
+from pulse_interop.model.blocks.tokenizer import BlockTokenizer
+from pulse_interop.model.objective import Batch, Pretraining
+from pulse_interop.model.randomness import KeyedRandom
+from pulse_interop.model.settings import SelfSupervision
 from pulse_interop.model.stays import EncodedStays, Floats
 from pulse_interop.model.tokenizer import GLOBAL_TOKENS, Tokenizer
 from pulse_interop.model.tokens import Arrays, tensors
-from pulse_interop.training.chance import Chance
-from pulse_interop.training.objective import Batch, Objective
-from pulse_interop.training.settings import PretrainSettings
+
+if TYPE_CHECKING:
+    from pulse_interop.model.network import PulseModel
 
 FORECAST_HOURS: Final = 24
 CLASSES: Final = 8
@@ -27,12 +30,11 @@ ANSWER: Final = STATISTICS.index("recent")
 FORECAST: Final = slice(3)
 
 
-class Forecasting(Objective):
-    stage = "pretrain"
+class Forecasting(Pretraining):
+    tokenizer: BlockTokenizer
 
-    def __init__(self, network: PulseModel, tokenizer: Tokenizer, plan: PretrainSettings) -> None:
-        super().__init__(network, tokenizer)
-        self.plan = plan
+    def __init__(self, network: "PulseModel", tokenizer: Tokenizer, plan: SelfSupervision) -> None:
+        super().__init__(network, tokenizer, plan)
         width = network.config.shape.width
         self.hidden_head = nn.Sequential(
             nn.Linear(width, width), nn.GELU(), nn.Linear(width, CLASSES)
@@ -41,18 +43,22 @@ class Forecasting(Objective):
         self.forecast_head = nn.Linear(width, 4 * tokenizer.summaries)
         self.weights = {"hidden_loss": 1.0, "presence_loss": 1.0, "forecast_loss": 1.0}
 
+    @staticmethod
+    def hours_read(plan: SelfSupervision) -> float:
+        return plan.latest_hour + FORECAST_HOURS
+
     def train(self, mode: bool = True) -> Self:
         """Leave dropout off: the cut and the hidden values are noise enough."""
         return super().train(False)
 
-    def prepare(self, stays: EncodedStays, chance: Chance, device: torch.device) -> Batch:
+    def prepare(self, stays: EncodedStays, random: KeyedRandom, device: torch.device) -> Batch:
         tokenizer, plan = self.tokenizer, self.plan
-        hours = chance.hours(stays.rows, plan.earliest_hour, plan.latest_hour)
+        hours = random.hours(stays.rows, plan.earliest_hour, plan.latest_hour)
         hours = np.minimum(hours, stays.observed_hours)
         events = stays.gathered()
         known = tokenizer.known(events, hours)
         tokens = tokenizer.tokens(known, stays, hours)
-        arrays = tokens.arrays | self._hidden(tokens.arrays, stays, chance)
+        arrays = tokens.arrays | self._hidden(tokens.arrays, stays, random)
         arrays["future"] = self._future(events, hours)
         arrays["has_future"] = stays.observed_hours >= hours + 1
         counts = {
@@ -62,7 +68,7 @@ class Forecasting(Objective):
         }
         return Batch(tokens.lengths, tensors(arrays, device), counts, known.num_rows)
 
-    def _hidden(self, arrays: Arrays, stays: EncodedStays, chance: Chance) -> Arrays:
+    def _hidden(self, arrays: Arrays, stays: EncodedStays, random: KeyedRandom) -> Arrays:
         """Hide the values of whole variables, since a neighbouring hour would give one away."""
         shape = arrays["summaries"].shape
         stay, variable = np.indices(shape[:2]).reshape(2, -1)
@@ -71,7 +77,7 @@ class Forecasting(Objective):
         rows = np.append(summary_rows, arrays["event_rows"])
         given = np.vstack([arrays["summaries"].reshape(-1, shape[2]), arrays["statistics"]])
 
-        hidden = chance.uniform("hidden", stays.rows[stay], variable) < self.plan.hidden_share
+        hidden = random.uniform("hidden", stays.rows[stay], variable) < self.plan.hidden_share
         hidden &= ~np.isnan(given[:, ANSWER])
         answers = given[hidden, ANSWER]
         given[np.ix_(hidden, OF_VALUES)] = np.nan

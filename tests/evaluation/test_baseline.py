@@ -3,14 +3,12 @@ import pyarrow as pa
 import pytest
 
 from pulse_interop import InputError
-from pulse_interop.api.labels import label_table
+from pulse_interop.evaluation.baseline import baseline_risks, features
 from pulse_interop.schemas.labels import Target
-from pulse_interop.tasks.splits import split
-from pulse_interop.training.baseline import baseline_risks, features
-from pulse_interop.training.evaluation import among
 from pulse_interop.training.metrics import auroc
-from tests.tasks.worked import dataset, event, stay
+from tests.tasks.worked import dataset, event, label, stay
 from tests.training.judged import hospital
+from tests.training.ward import labelled, part
 
 
 def features_of(*stays, train=None):
@@ -48,27 +46,32 @@ def test_only_training_stays_choose_the_variables():
 
 
 def test_the_trees_learn_the_signal_and_never_read_the_test_labels():
-    labels, parts = label_table(hospital(), "mortality_hospital"), split(hospital().stay_table)
-    risks = baseline_risks(hospital(), labels, parts, 24)
-    truth = among(labels, risks["stay_id"])["mortality_hospital"].to_numpy()
+    labels, parts = label(hospital(), "mortality_hospital"), part(hospital()).parts
+    risks = baseline_risks(hospital(), labels, parts)
+    truth = labels.of_stays(risks["stay_id"]).table["mortality_hospital"].to_numpy()
     assert auroc(truth, risks["mortality_hospital"].to_numpy()) > 0.75
 
     is_test = parts["part"].to_numpy() == "test"
-    flipped = labels.set_column(1, labels.field(1), [labels.column(1).to_numpy() ^ is_test])
-    assert baseline_risks(hospital(), flipped, parts, 24) == risks
+    flipped = labelled(
+        hospital(),
+        labels.table.set_column(2, "mortality_hospital", [labels.table[2].to_numpy() ^ is_test]),
+    )
+    assert baseline_risks(hospital(), flipped, parts) == risks
 
 
 def test_class_risks_sum_to_one_though_a_class_never_occurs():
     grade, stays = Target("grade", "multiclass", ("0", "1", "2")), hospital().stay_table
     schema = pa.schema([("stay_id", pa.string()), grade.field])
     labels = pa.table([stays["stay_id"], stays["died_in_hospital"].cast(pa.int8())], schema)
-    risks = baseline_risks(hospital(), labels, split(stays), 24).to_pandas()[grade.risk_columns]
+    risks = baseline_risks(
+        hospital(), labelled(hospital(), labels), part(hospital()).parts
+    ).to_pandas()[grade.risk_columns]
     np.testing.assert_allclose(risks.sum(axis=1), 1)
     assert risks["grade.2"].max() < 0.01
 
 
 def test_a_split_with_no_training_stays_is_refused():
-    labels = label_table(hospital(), "mortality_hospital")
-    parts = pa.table({"stay_id": labels["stay_id"], "part": ["test"] * labels.num_rows})
+    labels = label(hospital(), "mortality_hospital")
+    parts = pa.table({"stay_id": labels.stay_ids, "part": ["test"] * len(labels)})
     with pytest.raises(InputError, match="train and validation parts"):
-        baseline_risks(hospital(), labels, parts, 24)
+        baseline_risks(hospital(), labels, parts)

@@ -11,17 +11,18 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.evaluation.baseline import baseline_risks
+from pulse_interop.evaluation.provenance import training_rule, unseen_stays
 from pulse_interop.model import eligibility
-from pulse_interop.model.inference import Predictions, predict, stay_rows
+from pulse_interop.model.inference import Predictions, predict
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.labels import Target, targets
-from pulse_interop.tasks.label_files import label_hours
-from pulse_interop.tasks.splits import split
-from pulse_interop.training.baseline import baseline_risks
+from pulse_interop.schemas.labels import Target
+from pulse_interop.tasks.hours import Hours
+from pulse_interop.tasks.labels import Labels
+from pulse_interop.tasks.splits import Split, SplitDataset, SplitRule
 from pulse_interop.training.metrics import MIN_OUTCOMES, Array, Scores, count_outcomes, measure
-from pulse_interop.training.provenance import unseen_stays
 
 logger = logging.getLogger(__name__)
 
@@ -69,9 +70,11 @@ class Evaluation:
     version: str
     source: str
     synthetic: bool
-    hours: float
-    # False when stays that the model may have been trained on were scored too.
-    held_out: bool
+    # The hour of prediction, or several as `--hours` takes them.
+    hours: float | str
+    # True only where it is shown that the model was trained on none of the scored stays. False
+    # where they were scored regardless, and None where it cannot be told.
+    held_out: bool | None
     stays: int
     tasks: dict[str, TaskEvaluation]
     warnings: list[str]
@@ -83,8 +86,12 @@ class Evaluation:
         facts = {name: value for name, value in vars(self).items() if name != "log"}
         return facts | {"tasks": {name: task.to_json() for name, task in self.tasks.items()}}
 
+    @property
+    def when(self) -> str:
+        return Hours.parse(self.hours).phrase()
+
     def __repr__(self) -> str:
-        lines = [f"{self.model} on {self.stays:,} stays of {self.source} at hour {self.hours:g}"]
+        lines = [f"{self.model} on {self.stays:,} stays of {self.source} at {self.when}"]
         lines += (
             f"  {name}: AUROC {task.scores.text('auroc')}, "
             f"average precision {task.scores.text('average_precision')}"
@@ -96,41 +103,40 @@ class Evaluation:
 def evaluate(
     model: TrainedModel,
     dataset: Dataset,
-    labels: pa.Table,
-    splits: Any = None,
+    labels: Labels,
+    split: Split | None = None,
     *,
     all_stays: bool = False,
     baseline: bool = False,
 ) -> Evaluation:
     """Score the labelled stays that the model never saw and would give a risk for."""
-    hours, tasks = label_hours(labels), shared_tasks(model, labels)
-    labels = labels.select(["stay_id", *(task.name for task in tasks)])
-    scored = labels if all_stays else among(labels, unseen_stays(model, dataset, splits))
-    if baseline or splits is not None:
-        parts = split(dataset.stay_table, _split_rule(model, dataset, splits, all_stays))
-        scored = among(scored, parts.filter(pc.field("part") == "test")["stay_id"])
-    if not scored.num_rows:
+    tasks, hours = shared_tasks(model, labels), labels.question.hours
+    scored = labels = labels.only(tasks)
+    if baseline and split is None:
+        split = SplitRule() if all_stays else training_rule(model, dataset)
+    given = None if split is None else SplitDataset.of(dataset, split)
+    doubt: str | None = (
+        "Stays that the model was trained on, if any, are scored too and flatter it."
+    )
+    if not all_stays:
+        unseen = unseen_stays(model, dataset, given)
+        scored, doubt = scored.of_stays(unseen.stay_ids), unseen.doubt
+    if given:
+        scored = scored.of_stays(given.stay_ids("test"))
+    if not scored:
         raise InputError(
-            f"None of the cohort's {labels.num_rows:,} stays is held out for testing. Name other "
-            "test stays with --splits, or score them regardless with --all-stays."
+            f"None of the cohort's {len(labels.stay_ids):,} stays is held out for testing. Name "
+            "other test stays with --splits, or score them regardless with --all-stays."
         )
-    found = predict(model, dataset, hours, scored["stay_id"])
-    risks, warnings = _given(model, dataset, found, hours)
-    scored = among(scored, risks["stay_id"])
-    stays = dataset.stay_table.take(stay_rows(dataset.stay_table, scored["stay_id"]))
-    rival = None
-    if baseline:
-        logger.info("Fitting the LightGBM baseline on the training part.")
-        draw_times = model.tokenizer.settings.draw_times
-        rival = baseline_risks(dataset, labels, parts, hours, draw_times=draw_times)
-        rival = among(rival, scored["stay_id"])
+    trees = _baseline(model, given, labels) if baseline and given else None
+    found = predict(model, dataset, scored.hours, scored.table["stay_id"])
+    scored, risks, warnings = _given(model, dataset, scored, found)
+    stays = dataset.stay_table.take(scored.stay_rows(dataset.stay_table))
+    trees = trees and trees.take(scored.stay_rows(trees))
 
-    results = {task.name: _evaluate_task(task, scored, stays, risks, rival) for task in tasks}
-    warnings += _too_few_outcomes(results)
-    if all_stays:
-        warnings.append(
-            "Stays that the model was trained on, if any, are scored too and flatter it."
-        )
+    results = {task.name: _evaluate_task(task, scored.table, stays, risks, trees) for task in tasks}
+    warnings += [*_too_few_outcomes(results), *_unsaved_definitions(model, labels)]
+    warnings += [doubt] if doubt else []
     for warning in warnings:
         logger.warning(warning)
     if found.withheld:
@@ -140,75 +146,87 @@ def evaluate(
         version=model.version,
         source=dataset.manifest.source,
         synthetic=dataset.manifest.synthetic,
-        hours=hours,
-        held_out=not all_stays,
-        stays=scored.num_rows,
+        hours=hours.single or str(hours),
+        held_out=False if all_stays else None if doubt else True,
+        stays=len(scored.stay_ids),
         tasks=results,
         warnings=[*warnings, *(f"From training: {warning}" for warning in model.warnings)],
         log=model.log,
     )
 
 
-def shared_tasks(model: TrainedModel, labels: pa.Table) -> list[Target]:
+def shared_tasks(model: TrainedModel, labels: Labels) -> list[Target]:
     """List the labels' tasks that the model has a head for."""
-    if tasks := [task for task in targets(labels) if task in model.targets]:
+    if tasks := [task for task in labels.targets if task in model.targets]:
         return tasks
-    wanted, known = (", ".join(t.name for t in some) for some in (targets(labels), model.targets))
-    raise InputError(
-        f"{model.name} gives no risk of {wanted} with these classes. It has: {known or 'none'}."
-    )
-
-
-def among(table: pa.Table, stay_ids: Any) -> pa.Table:
-    """Keep the rows of these stays."""
-    return table.filter(pc.is_in(table["stay_id"], pa.array(stay_ids, pa.string())))
+    wanted, known = (", ".join(t.name for t in some) for some in (labels.targets, model.targets))
+    if {task.name for task in labels.targets} & {task.name for task in model.targets}:
+        raise InputError(f"The labels of {wanted} have other classes than {model.name} learned.")
+    raise InputError(f"{model.name} gives no risk of {wanted}. Its tasks are: {known or 'none'}.")
 
 
 def risk_matrix(task: Target, risks: pa.Table) -> Array:
     return np.column_stack([risks[column].to_numpy() for column in task.risk_columns])
 
 
-def _split_rule(model: TrainedModel, dataset: Dataset, splits: Any, all_stays: bool) -> Any:
-    """The split that was asked for, or else the one that trained the model on this source."""
-    if splits is not None or all_stays:
-        return splits
-    here = [stage.rule for stage in model.history if stage.source == dataset.manifest.source]
-    return here[-1] if here and "file" not in here[-1] else None
+def _baseline(model: TrainedModel, data: SplitDataset, labels: Labels) -> pa.Table:
+    logger.info("Fitting the LightGBM baseline on the training part.")
+    draw_times = model.tokenizer.settings.draw_times
+    return baseline_risks(data.dataset, labels, data.parts, draw_times=draw_times)
 
 
 def _given(
-    model: TrainedModel, dataset: Dataset, found: Predictions, hours: float
-) -> tuple[pa.Table, list[str]]:
-    """Keep the risks that a user would be given, and say why any are not."""
-    stay_ids = found.risks["stay_id"]
-    stays = dataset.stay_table.take(stay_rows(dataset.stay_table, stay_ids))
-    reasons = eligibility.reasons(model, stays, np.full(len(stay_ids), hours), found)
+    model: TrainedModel, dataset: Dataset, labels: Labels, found: Predictions
+) -> tuple[Labels, pa.Table, list[str]]:
+    """Keep the labels and risks that a user would be given, and say why any are not."""
+    stays = dataset.stay_table.take(labels.stay_rows(dataset.stay_table))
+    reasons = eligibility.reasons(model, stays, labels.hours, found)
     why = "; ".join(reason for reason, _ in Counter(reasons.drop_null().to_pylist()).most_common())
     if not reasons.null_count:
-        raise InputError(f"{model.name} gives no risk for these stays at hour {hours:g}: {why}.")
+        when = labels.question.hours.phrase()
+        raise InputError(f"{model.name} gives no risk for these stays at {when}: {why}.")
+    refused = len(labels.where(reasons.is_valid()).stay_ids)
     # Reports show no count under 10.
-    count = f"{refused:,}" if (refused := len(reasons) - reasons.null_count) >= 10 else "Under 10"
-    warnings = [f"{count} stays get no risk, and are not scored: {why}."] if why else []
-    return found.risks.filter(reasons.is_null()), warnings
+    count = f"{refused:,}" if refused >= 10 else "A few"
+    when = "" if labels.question.hours.single else " at some hours"
+    warnings = [f"{count} stays get no risk{when}, so it is not scored. The reason: {why}."]
+    has_risk = reasons.is_null()
+    return labels.where(has_risk), found.risks.filter(has_risk), warnings if why else []
+
+
+def _unsaved_definitions(model: TrainedModel, labels: Labels) -> list[str]:
+    """Name the tasks that `--gap` or `--hospital-los` may have changed for an older model."""
+    saved = model.question.tasks if model.question else {}
+    names = [
+        name
+        for name, definition in labels.question.tasks.items()
+        if not saved and definition and ("gap" in definition or definition["type"] == "long_stay")
+    ]
+    warning = (
+        f"{model.name} was saved by a release that did not keep how {', '.join(names)} was "
+        "defined. If it was trained with --gap or --hospital-los, pass such labels to --labels."
+    )
+    return [warning] if names else []
 
 
 def _evaluate_task(
-    task: Target, labels: pa.Table, stays: pa.Table, given: pa.Table, rival: pa.Table | None
+    task: Target, labels: pa.Table, stays: pa.Table, given: pa.Table, trees: pa.Table | None
 ) -> TaskEvaluation:
     labelled = labels[task.name].is_valid().to_numpy()
     truth, risks = task.indicators(labels)[labelled], risk_matrix(task, given)[labelled]
     stays = stays.filter(labelled)
     patient_ids = pc.coalesce(stays["patient_id"], stays["stay_id"]).combine_chunks()
     patients = patient_ids.dictionary_encode().indices.to_numpy()
+    stay = stays["stay_id"].combine_chunks().dictionary_encode().indices.to_numpy()
 
     subgroups: dict[str, dict[str, Scores]] = {"sex": {}, "age": {}, "site": {}}
     for by, name, rows in _subgroups(stays):
-        if not rows.all() and count_outcomes(truth[rows]) >= MIN_OUTCOMES:
-            subgroups[by][name] = measure(truth[rows], risks[rows], patients[rows])
-    result = TaskEvaluation(task, measure(truth, risks, patients), subgroups, truth, risks)
-    if rival is None:
+        if not rows.all() and count_outcomes(truth[rows], stay[rows]) >= MIN_OUTCOMES:
+            subgroups[by][name] = measure(truth[rows], risks[rows], patients[rows], stay[rows])
+    result = TaskEvaluation(task, measure(truth, risks, patients, stay), subgroups, truth, risks)
+    if trees is None:
         return result
-    theirs = risk_matrix(task, rival)[labelled]
+    theirs = risk_matrix(task, trees)[labelled]
     return replace(
         result,
         baseline_risks=theirs,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pulse_interop.training.experiments.studies import Study
+from pulse_interop.evaluation.experiments.studies import Study
 
 METRICS: Final = {"auroc": "AUROC", "average_precision": "Average precision"}
 # Users name tasks and models, and a name is never a formula.

@@ -10,7 +10,19 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 from torch import Tensor
 
-from pulse_interop.model.trained import choose_device
+from pulse_interop.schemas.errors import InputError
+
+
+def choose_device(name: str | None) -> torch.device:
+    """Return the named device; with no name, a GPU if there is one."""
+    if not name or name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"There is no device {name!r} here. Use cpu, or cuda on a machine with a GPU."
+        ) from error
 
 
 class Processes:

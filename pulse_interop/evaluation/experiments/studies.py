@@ -6,14 +6,17 @@ A study checks its settings as it lists its runs, so that a slip stops it before
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
+import pyarrow as pa
+
+from pulse_interop.evaluation.experiments.experiment import Experiment, Row
+from pulse_interop.evaluation.experiments.representations import mapped
+from pulse_interop.model.architectures import ARCHITECTURES
+from pulse_interop.model.events.pretraining import MaskedEvents
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tasks.splits import folds
-from pulse_interop.training.corpus import Part
-from pulse_interop.training.experiments.bench import Bench, Row
-from pulse_interop.training.experiments.representations import mapped
+from pulse_interop.tasks.splits import SplitDataset, SplitRule
 from pulse_interop.training.pretraining import pretrain
 from pulse_interop.training.settings import Settings
 
@@ -36,99 +39,117 @@ class Study:
     varied: str
     label: str
     values: str
-    runs: Callable[[Bench, str, int], Iterator[Run]]
+    runs: Callable[[Experiment, str, int], Iterator[Run]]
     # The preset to train from scratch, for a study that `pulse-open` does not suit.
     preset: str | None = None
     repeats_over_seeds: bool = True
 
 
-def _cross_validation(bench: Bench, value: str, seed: int) -> Iterator[Run]:
-    if bench.splits is not None:
+def _cross_validation(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
+    if experiment.split is not None:
         raise InputError("Cross-validation draws its own folds, so it takes no --splits.")
     if not value.isdecimal() or int(value) < 2:
         raise InputError(f"The number of folds must be 2 or more, not {value!r}.")
 
-    def perform(part: Part, tested: Any) -> list[Row]:
-        return bench.score(bench.finetune(bench.settings, bench.start, part), tested)
+    def perform(data: SplitDataset, tested: pa.Array) -> list[Row]:
+        model = experiment.finetune(experiment.settings, experiment.start, data)
+        return experiment.score(model, tested)
 
-    splits = folds(bench.dataset.stay_table, int(value), bench.settings.split_seed)
-    for fold, parts in enumerate(splits, start=1):
-        part = Part(bench.dataset, parts)
-        yield Run(bench.start_name, value, fold, partial(perform, part, bench.test_stays(part)))
+    for fold in range(1, int(value) + 1):
+        rule = SplitRule(experiment.settings.split_seed, test=1 / int(value), fold=fold)
+        data = SplitDataset.of(experiment.dataset, rule)
+        yield Run(
+            experiment.start_name, value, fold, partial(perform, data, experiment.test_stays(data))
+        )
 
 
-def _transfer(bench: Bench, value: str, seed: int) -> Iterator[Run]:
-    settings = bench.settings_with({"seed": seed, "finetune.label_fraction": _share(value)})
-    if (start := bench.start) is None:
+def _transfer(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
+    settings = experiment.settings_with({"seed": seed, "finetune.label_fraction": _share(value)})
+    if (start := experiment.start) is None:
         raise InputError("This study sets a trained model against scratch. Name it with --from.")
     if _share(value):
-        yield Run(start.name, value, seed, partial(_tuned, bench, settings, start))
-        yield Run("scratch", value, seed, partial(_tuned, bench, settings, None))
-    elif seed == bench.settings.seed:
-        yield Run(start.name, value, seed, lambda: bench.score(start, bench.tested))
+        yield Run(start.name, value, seed, partial(_tuned, experiment, settings, start))
+        yield Run("scratch", value, seed, partial(_tuned, experiment, settings, None))
+    elif seed == experiment.settings.seed:
+        yield Run(start.name, value, seed, lambda: experiment.score(start, experiment.tested))
 
 
-def _limited_variables(bench: Bench, value: str, seed: int) -> Iterator[Run]:
+def _limited_variables(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
     changes = {"tokens.variables": "limited", "finetune.label_fraction": _share(value)}
-    settings = bench.settings_with(changes | {"seed": seed})
+    settings = experiment.settings_with(changes | {"seed": seed})
 
     def perform() -> list[Row]:
-        full = _reference(bench, seed)
+        full = _reference(experiment, seed)
         if _share(value):
-            return _tuned(bench, settings, full)
+            return _tuned(experiment, settings, full)
         limited = replace(full.tokenizer, settings=settings.tokens)
-        return bench.score(replace(full, tokenizer=limited), bench.tested)
+        return experiment.score(replace(full, tokenizer=limited), experiment.tested)
 
     yield Run("limited set", value, seed, perform)
     yield Run(
-        "all variables", "100", seed, lambda: bench.score(_reference(bench, seed), bench.tested)
+        "all variables",
+        "100",
+        seed,
+        lambda: experiment.score(_reference(experiment, seed), experiment.tested),
     )
 
 
-def _windows(bench: Bench, value: str, seed: int) -> Iterator[Run]:
-    labels = bench.labels_at(_number(value))
-    name = f"tuned at {bench.method['hours']:g} h"
-    yield Run(name, value, seed, lambda: bench.score(_reference(bench, seed), bench.tested, labels))
+def _windows(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
+    labels = experiment.labels_at(_number(value))
+    name = f"tuned at {experiment.labels.question.hours} h"
+    yield Run(
+        name,
+        value,
+        seed,
+        lambda: experiment.score(_reference(experiment, seed), experiment.tested, labels),
+    )
 
 
-def _long_stays(bench: Bench, value: str, seed: int) -> Iterator[Run]:
-    settings = bench.settings_with({"seed": seed, "tokens.long_stays": value})
-    yield Run(bench.start_name, value, seed, partial(_tuned, bench, settings, bench.start))
+def _long_stays(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
+    settings = experiment.settings_with({"seed": seed, "tokens.long_stays": value})
+    yield Run(
+        experiment.start_name, value, seed, partial(_tuned, experiment, settings, experiment.start)
+    )
 
 
-def _ablations(bench: Bench, value: str, seed: int) -> Iterator[Run]:
+def _ablations(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
     without = [] if value == "none" else [value]
-    settings = bench.settings_with({"seed": seed, "tokens.without": without})
-    if settings.tokens.form != "events" and value not in ("none", "value", "time"):
+    settings = experiment.settings_with({"seed": seed, "tokens.without": without})
+    if value not in ("none", *(attributes := ARCHITECTURES[settings.tokens.form].attributes)):
         raise InputError(
             f"The {settings.preset} preset has no {value} embedding. Use a model of the paper "
-            "preset, or --values none,value,time."
+            f"preset, or --values none,{','.join(attributes)}."
         )
-    yield Run(bench.start_name, value, seed, partial(_tuned, bench, settings, bench.start))
+    yield Run(
+        experiment.start_name, value, seed, partial(_tuned, experiment, settings, experiment.start)
+    )
 
 
-def _masking(bench: Bench, value: str, seed: int) -> Iterator[Run]:
+def _masking(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
     shares = [_share(percent) for percent in value.split("/")]
     if len(shares) != len(MASKED):
         raise InputError(
             f"Write a masking ratio as four percentages, as 30/30/30/5, not {value!r}."
         )
     ratios = {f"pretrain.mask_{kind}": share for kind, share in zip(MASKED, shares, strict=True)}
-    settings = bench.settings_with(ratios | {"seed": seed})
-    if settings.tokens.form != "events":
+    settings = experiment.settings_with(ratios | {"seed": seed})
+    if ARCHITECTURES[settings.tokens.form].pretraining is not MaskedEvents:
         raise InputError(f"The {settings.preset} preset masks no events. Use --preset paper.")
 
     def perform() -> list[Row]:
         name = f"pretrained-{value.replace('/', '-')}-{seed}"
-        model = bench.kept(name, lambda: pretrain([bench.part], settings, bench.start, bench.work))
+        model = experiment.kept(
+            name,
+            lambda: pretrain([experiment.data], settings, experiment.start, experiment.output.work),
+        )
         last = model.log[-1]
         table_3 = {key: last[key] for key in last if key.startswith(("precision_", "value_"))}
-        return [row | table_3 for row in _tuned(bench, settings, model)]
+        return [row | table_3 for row in _tuned(experiment, settings, model)]
 
     yield Run("pretrained", value, seed, perform)
 
 
-def _tsne(bench: Bench, value: str, seed: int) -> Iterator[Run]:
+def _tsne(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
     if value not in ("before", "after"):
         raise InputError(f"The stages are before and after, not {value!r}.")
     # Training at no rate leaves random weights, with a vocabulary for this data.
@@ -136,20 +157,25 @@ def _tsne(bench: Bench, value: str, seed: int) -> Iterator[Run]:
 
     def perform() -> list[Row]:
         if value == "after":
-            return mapped(bench, _reference(bench, seed))
-        return mapped(bench, bench.start or bench.finetune(bench.settings_with(frozen), None))
+            return mapped(experiment, _reference(experiment, seed))
+        return mapped(
+            experiment,
+            experiment.start or experiment.finetune(experiment.settings_with(frozen), None),
+        )
 
-    yield Run(bench.start_name, value, seed, perform)
+    yield Run(experiment.start_name, value, seed, perform)
 
 
-def _tuned(bench: Bench, settings: Settings, start: TrainedModel | None) -> list[Row]:
-    return bench.score(bench.finetune(settings, start), bench.tested)
+def _tuned(experiment: Experiment, settings: Settings, start: TrainedModel | None) -> list[Row]:
+    return experiment.score(experiment.finetune(settings, start), experiment.tested)
 
 
-def _reference(bench: Bench, seed: int) -> TrainedModel:
+def _reference(experiment: Experiment, seed: int) -> TrainedModel:
     """The model that the user's settings give, unchanged by the study."""
-    settings = bench.settings_with({"seed": seed})
-    return bench.kept(f"fine-tuned-{seed}", lambda: bench.finetune(settings, bench.start))
+    settings = experiment.settings_with({"seed": seed})
+    return experiment.kept(
+        f"fine-tuned-{seed}", lambda: experiment.finetune(settings, experiment.start)
+    )
 
 
 def _number(value: str) -> float:

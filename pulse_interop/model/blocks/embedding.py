@@ -1,4 +1,4 @@
-"""The default embedding: piecewise-linear functions of each variable's statistics.
+"""Piecewise-linear functions of each variable's statistics.
 
 Shapes: B stays, S summarised variables, N blocks, K knots of all statistics, D the model's width.
 """
@@ -8,9 +8,9 @@ from typing import Final
 import torch
 from torch import Tensor, nn
 
+from pulse_interop.model.blocks.statistics import SCORE_LIMIT
 from pulse_interop.model.config import PulseConfig
-from pulse_interop.model.event_embedding import Time2Vec, table
-from pulse_interop.model.statistics import SCORE_LIMIT
+from pulse_interop.model.embeddings import Time2Vec, table
 from pulse_interop.model.stays import SEXES
 
 KNOTS: Final = 7
@@ -42,7 +42,7 @@ class BlockEmbedding(nn.Module):
         self.block_gain = nn.Embedding(sizes["variable"], width)
         self.since_admission = Time2Vec(width)
         self.until_now = Time2Vec(width)
-        # Small, since whatever training leaves of this much chance is noise in every risk.
+        # Small, since what training leaves of the random start is noise in every risk.
         self.summary_knots = _knot_vectors(
             sizes["summary"], self.statistics, width=width, size=0.25
         )
@@ -71,6 +71,9 @@ class BlockEmbedding(nn.Module):
 
 class SummaryPooling(nn.Module):
     """The mean of a stay's leading tokens, whose number does not depend on its events."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
 
     def forward(self, hidden_TD: Tensor, tokens: dict[str, Tensor]) -> Tensor:
         leading = hidden_TD.index_select(0, tokens["leading_rows"])

@@ -5,20 +5,18 @@ from typing import Final
 import numpy as np
 import pyarrow as pa
 
+from pulse_interop.evaluation.experiments.experiment import Experiment, Row, scored
 from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.labels import targets
-from pulse_interop.tasks.label_files import label_hours
-from pulse_interop.training.evaluation import among
-from pulse_interop.training.experiments.bench import Bench, Row, scored
+from pulse_interop.tasks.labels import Labels
 from pulse_interop.training.metrics import Array
 
 MOST_STAYS: Final = 3000
 NEIGHBOURS: Final = 25
 
 
-def mapped(bench: Bench, model: TrainedModel) -> list[Row]:
+def mapped(experiment: Experiment, model: TrainedModel) -> list[Row]:
     """Give each task the test stays' `points`, and the scores of their neighbours' vote.
 
     A point is x, y and the stay's class; with several labels, how many of them hold.
@@ -26,15 +24,15 @@ def mapped(bench: Bench, model: TrainedModel) -> list[Row]:
     from sklearn.manifold import TSNE
     from sklearn.neighbors import KNeighborsRegressor
 
-    taught, known = _embedded(bench, model, bench.part.stays("train")["stay_id"])
-    tested, vectors = _embedded(bench, model, bench.tested)
+    trained, known = _embedded(experiment, model, experiment.data.stay_ids("train"))
+    tested, vectors = _embedded(experiment, model, experiment.tested)
     if len(vectors) < 4:
         raise InputError(f"A map needs at least 4 test stays, and there are {len(vectors)}.")
     places = TSNE(perplexity=min(30, len(vectors) / 4), random_state=0).fit_transform(vectors)
 
     rows = []
-    for task in targets(bench.labels):
-        answers, truth = task.indicators(taught), task.indicators(tested)
+    for task in experiment.labels.targets:
+        answers, truth = task.indicators(trained.table), task.indicators(tested.table)
         labelled = ~np.isnan(answers[:, 0])
         if labelled.any():
             vote = KNeighborsRegressor(min(NEIGHBOURS, labelled.sum()))
@@ -48,9 +46,9 @@ def mapped(bench: Bench, model: TrainedModel) -> list[Row]:
 
 
 def _embedded(
-    bench: Bench, model: TrainedModel, stay_ids: pa.ChunkedArray
-) -> tuple[pa.Table, Array]:
-    labels = among(bench.labels, stay_ids)
-    labels = labels.take(np.random.default_rng(0).permutation(labels.num_rows)[:MOST_STAYS])
-    found = predict(model, bench.dataset, label_hours(labels), labels["stay_id"])
+    experiment: Experiment, model: TrainedModel, stay_ids: pa.Array
+) -> tuple[Labels, Array]:
+    labels = experiment.labels.of_stays(stay_ids)
+    labels = labels.where(np.random.default_rng(0).permutation(len(labels)) < MOST_STAYS)
+    found = predict(model, experiment.dataset, labels.hours, labels.table["stay_id"])
     return labels, found.embeddings

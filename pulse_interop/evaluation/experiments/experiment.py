@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -10,38 +11,42 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from pulse_interop.evaluation.evaluation import risk_matrix, shared_tasks
+from pulse_interop.evaluation.provenance import unseen_stays
 from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import TrainedModel, load_trained
+from pulse_interop.outputs import Output
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
-from pulse_interop.tasks.label_files import label_hours
-from pulse_interop.tasks.splits import split, split_rule
-from pulse_interop.training.corpus import Part
-from pulse_interop.training.evaluation import among, risk_matrix, shared_tasks
+from pulse_interop.tasks.labels import Labels
+from pulse_interop.tasks.splits import Split, SplitDataset, SplitRule
 from pulse_interop.training.finetuning import finetune
 from pulse_interop.training.metrics import Array, measure
-from pulse_interop.training.provenance import unseen_stays
 from pulse_interop.training.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 # One task's figures in one run.
 Row: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Bench:
+class Experiment:
     study: str
     dataset: Dataset
-    labels: pa.Table
+    labels: Labels
     # Labels the cohort for another hour of prediction.
-    labels_at: Callable[[float], pa.Table]
+    labels_at: Callable[[float], Labels]
     # The user's settings, with a study's changes over them.
-    settings_with: Callable[[Mapping[str, Any]], Settings]
+    settings_with: Callable[[Mapping[str, object]], Settings]
     start: TrainedModel | None
-    splits: Any
+    # None unless the user named one.
+    split: Split | None
     all_stays: bool
-    out: Path
+    output: Output
 
     @property
     def start_name(self) -> str:
@@ -52,23 +57,25 @@ class Bench:
         return self.settings_with({})
 
     @cached_property
-    def part(self) -> Part:
-        parts = split(self.dataset.stay_table, self.splits, self.settings.split_seed)
-        return Part(self.dataset, parts)
+    def data(self) -> SplitDataset:
+        return SplitDataset.of(self.dataset, self.split or SplitRule(self.settings.split_seed))
 
     @cached_property
     def method(self) -> dict[str, Any]:
         """All that a run's result depends on, beyond its place in the study."""
+        labels, hours = self.labels, self.labels.question.hours
+        rows = labels.stay_rows(self.dataset.stay_table)
+        labelled = np.column_stack([rows, labels.hours, labels.answers(labels.targets)]).tobytes()
         return {
             "study": self.study,
             "source": self.dataset.manifest.source,
             "dataset": self.dataset.manifest.fingerprint,
             # Another mapping changes the audit, though it may leave the fingerprint.
             "audit": _digest(self.dataset.audit_table.to_pydict()),
-            "tasks": self.labels.column_names[1:],
-            "hours": label_hours(self.labels),
-            "labels": _digest(self.labels.to_pydict()),
-            "split": split_rule(self.part.parts),
+            "tasks": [task.name for task in self.labels.targets],
+            "hours": hours.single or str(hours),
+            "labels": hashlib.sha256(labelled).hexdigest()[:12],
+            "split": self.data.rule,
             "all_stays": self.all_stays,
             "start": [self.start_name, self.start and self.start.version],
             "settings": asdict(replace(self.settings, device="", checkpoint_seconds=0)),
@@ -77,37 +84,37 @@ class Bench:
     @cached_property
     def store(self) -> Path:
         """Where finished runs are kept. Other inputs get another folder, so they never mix."""
-        return self.out / f".runs-{_digest(self.method)}"
+        return self.output.path / f".runs-{_digest(self.method)}"
 
-    @property
-    def work(self) -> Path:
-        return self.store / "work"
-
-    def test_stays(self, part: Part) -> pa.ChunkedArray:
-        """Return the part's labelled test stays, less any that the starting model has seen."""
-        tested = among(part.stays("test"), self._unseen)
-        if not among(self.labels, tested["stay_id"]).num_rows:
+    def test_stays(self, data: SplitDataset) -> pa.Array:
+        """Return the labelled test stays, less any that the starting model has seen."""
+        tested = self.labels.of_stays(data.stay_ids("test")).of_stays(self._unseen)
+        if not tested:
             raise InputError(
                 f"No labelled stay is in the test part and new to {self.start_name}. Choose other "
                 "--splits, or start --from scratch."
             )
-        return tested["stay_id"]
+        return tested.stay_ids
 
     @cached_property
-    def _unseen(self) -> Any:
+    def _unseen(self) -> pa.Array:
         if self.start is None or self.all_stays:
             return self.dataset.stay_table["stay_id"]
-        return unseen_stays(self.start, self.dataset, self.splits)
+        unseen = unseen_stays(self.start, self.dataset, self.data)
+        if unseen.doubt:
+            logger.warning(unseen.doubt)
+        return unseen.stay_ids
 
     @cached_property
-    def tested(self) -> pa.ChunkedArray:
-        return self.test_stays(self.part)
+    def tested(self) -> pa.Array:
+        """The test stays, those that only another hour's cohort has among them."""
+        stay_ids = self.data.stay_ids("test")
+        return stay_ids.filter(pc.is_in(stay_ids, self._unseen))
 
     def finetune(
-        self, settings: Settings, start: TrainedModel | None, part: Part | None = None
+        self, settings: Settings, start: TrainedModel | None, data: SplitDataset | None = None
     ) -> TrainedModel:
-        hours = label_hours(self.labels)
-        return finetune(part or self.part, self.labels, hours, settings, start, self.work)
+        return finetune([(data or self.data, self.labels)], settings, start, self.output.work)
 
     def kept(self, name: str, train: Callable[[], TrainedModel]) -> TrainedModel:
         """Train a model that several runs need only once, even across a restart."""
@@ -117,21 +124,21 @@ class Bench:
         return load_trained(folder, self.settings.device)
 
     def score(
-        self, model: TrainedModel, stay_ids: pa.ChunkedArray, labels: pa.Table | None = None
+        self, model: TrainedModel, stay_ids: pa.Array, labels: Labels | None = None
     ) -> list[Row]:
-        labels = among(self.labels if labels is None else labels, stay_ids)
+        labels = (labels or self.labels).of_stays(stay_ids)
         tasks = shared_tasks(model, labels)
-        hours = label_hours(labels)
-        found = predict(model, self.dataset, hours, labels["stay_id"])
-        labels, risks = labels.filter(found.fits), found.risks.filter(found.fits)
+        found = predict(model, self.dataset, labels.hours, labels.table["stay_id"])
+        labels, risks = labels.where(found.fits), found.risks.filter(found.fits)
         note = {"note": " ".join(model.warnings) or None}
         return [scored(task, labels, risk_matrix(task, risks)) | note for task in tasks]
 
 
-def scored(task: Target, labels: pa.Table, risks: Array) -> Row:
-    truth = task.indicators(labels)
+def scored(task: Target, labels: Labels, risks: Array) -> Row:
+    truth = task.indicators(labels.table)
     labelled = ~np.isnan(truth[:, 0])
-    scores = measure(truth[labelled], risks[labelled])
+    stay = labels.table["stay_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    scores = measure(truth[labelled], risks[labelled], stay_N=stay[labelled])
     return {"task": task.name, "stays": scores.stays, "outcomes": scores.outcomes} | scores.values
 
 

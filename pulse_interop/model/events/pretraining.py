@@ -3,20 +3,22 @@
 Shapes: T tokens, K masked events, M masked values, D the model's width, V variables.
 """
 
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pulse_interop.model.network import PulseModel
+from pulse_interop.model.objective import Batch, Pretraining
+from pulse_interop.model.randomness import KeyedRandom
+from pulse_interop.model.settings import SelfSupervision
 from pulse_interop.model.stays import EncodedStays, ranks
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import tensors
-from pulse_interop.training.chance import Chance
-from pulse_interop.training.objective import Batch, Objective
-from pulse_interop.training.settings import PretrainSettings
+
+if TYPE_CHECKING:
+    from pulse_interop.model.network import PulseModel
 
 EVENT_TYPES: Final = ("input", "chart", "procedure")
 # The paper's chartevents hold labs too.
@@ -27,11 +29,9 @@ VALUE_VARIABLES: Final = (
 )
 
 
-class MaskedEvents(Objective):
-    stage = "pretrain"
-
-    def __init__(self, network: PulseModel, tokenizer: Tokenizer, plan: PretrainSettings) -> None:
-        super().__init__(network, tokenizer)
+class MaskedEvents(Pretraining):
+    def __init__(self, network: "PulseModel", tokenizer: Tokenizer, plan: SelfSupervision) -> None:
+        super().__init__(network, tokenizer, plan)
         variables, width = tokenizer.vocabulary.variables, network.config.shape.width
         self.event_head = nn.Linear(width, len(variables))
         self.value_head = nn.Linear(width, 1)
@@ -41,14 +41,22 @@ class MaskedEvents(Objective):
         self.weights = {"event_loss": 1.0, "value_loss": 0.001}
         self.weights |= {f"precision_{name}": 0.0 for name in (*EVENT_TYPES, "all")}
 
-    def prepare(self, stays: EncodedStays, chance: Chance, device: torch.device) -> Batch:
-        known = self.tokenizer.known(stays.gathered(), np.full(len(stays), np.inf))
-        tokens = self.tokenizer.event_tokens(known, stays)
+    def examples(
+        self, train: EncodedStays, validation: EncodedStays
+    ) -> tuple[EncodedStays, EncodedStays]:
+        """Cut long stays into segments, and keep them all to training."""
+        limit = self.tokenizer.settings.max_events
+        is_long = validation.lengths > limit
+        return train.joined(validation[is_long]).segmented(limit), validation[~is_long]
+
+    def prepare(self, stays: EncodedStays, random: KeyedRandom, device: torch.device) -> Batch:
+        hours = np.full(len(stays), np.inf)
+        tokens = self.tokenizer.tokens(self.tokenizer.known(stays.gathered(), hours), stays, hours)
         stay, variable = tokens.arrays["stay"], tokens.arrays["variable"]
         value = tokens.arrays.get("value", np.full(len(stay), np.nan))
         event = stays.starts[stay] + ranks(np.bincount(stay))
-        masked = chance.uniform("event", event) < self.ratios[variable]
-        masked_value = chance.uniform("value", event) < self.value_ratios[variable]
+        masked = random.uniform("event", event) < self.ratios[variable]
+        masked_value = random.uniform("value", event) < self.value_ratios[variable]
         masked_value &= ~masked & ~np.isnan(value)
 
         types = self.types[variable[masked]]

@@ -1,17 +1,21 @@
 """What the training loop asks of a way of training."""
 
+import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
 from pulse_interop.model.encoder import mixed_precision
-from pulse_interop.model.inference import event_budget
-from pulse_interop.model.network import PulseModel
+from pulse_interop.model.processes import Processes
+from pulse_interop.model.randomness import KeyedRandom
+from pulse_interop.model.settings import SelfSupervision
 from pulse_interop.model.stays import EncodedStays
 from pulse_interop.model.tokenizer import Tokenizer
-from pulse_interop.training.chance import Chance
-from pulse_interop.training.processes import Processes
+
+if TYPE_CHECKING:
+    from pulse_interop.model.network import PulseModel
 
 Measures = dict[str, float | None]
 
@@ -33,24 +37,26 @@ class Objective(nn.Module):
     # The weight of each term in the loss. A term of weight 0 is only reported.
     weights: dict[str, float]
 
-    def __init__(self, network: PulseModel, tokenizer: Tokenizer) -> None:
+    def __init__(self, network: "PulseModel", tokenizer: Tokenizer) -> None:
         super().__init__()
         self.network, self.tokenizer = network, tokenizer
 
-    def prepare(self, stays: EncodedStays, chance: Chance, device: torch.device) -> Batch:
+    def prepare(self, stays: EncodedStays, random: KeyedRandom, device: torch.device) -> Batch:
         """Make a batch, which `forward` turns into the sum of each term."""
         raise NotImplementedError
 
-    def batches(self, stays: EncodedStays, chance: Chance, device: torch.device) -> list[Batch]:
-        spans = stays.batches(event_budget(self.tokenizer, device))
-        return [self.prepare(stays[span], chance, device) for span in spans]
+    def batches(
+        self, stays: EncodedStays, random: KeyedRandom, device: torch.device
+    ) -> list[Batch]:
+        spans = stays.batches(self.tokenizer.event_budget(device))
+        return [self.prepare(stays[span], random, device) for span in spans]
 
     @torch.no_grad()
     def validate(self, stays: EncodedStays, seed: int, processes: Processes) -> Measures:
         device, share = processes.device, stays[processes.share()]
         sums, counts = dict.fromkeys(self.weights, 0.0), dict.fromkeys(self.weights, 0.0)
-        for span in share.batches(event_budget(self.tokenizer, device)):
-            batch = self.prepare(share[span], Chance(seed), device)
+        for span in share.batches(self.tokenizer.event_budget(device)):
+            batch = self.prepare(share[span], KeyedRandom(seed), device)
             with mixed_precision(device):
                 terms = self(batch)
             for name in self.weights:
@@ -65,3 +71,24 @@ class Objective(nn.Module):
             self.weights[name] * mean for name, mean in means.items() if mean is not None
         ]
         return {"validation_loss": sum(terms_found) if terms_found else None, **means}
+
+
+class Pretraining(Objective):
+    """A network's own way of learning from stays with no labels."""
+
+    stage = "pretrain"
+
+    def __init__(self, network: "PulseModel", tokenizer: Tokenizer, plan: SelfSupervision) -> None:
+        super().__init__(network, tokenizer)
+        self.plan = plan
+
+    @staticmethod
+    def hours_read(plan: SelfSupervision) -> float:
+        """How much of each stay is needed."""
+        return math.inf
+
+    def examples(
+        self, train: EncodedStays, validation: EncodedStays
+    ) -> tuple[EncodedStays, EncodedStays]:
+        """Return the spans of events to train and to validate on."""
+        return train, validation

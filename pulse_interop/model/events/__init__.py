@@ -1,0 +1,1 @@
+"""The paper's network: a token for each event."""
