@@ -84,7 +84,7 @@ Split: TypeAlias = SplitRule | StayFile
 SplitLike: TypeAlias = "Split | TableLike"
 
 
-def as_split(given: SplitLike | None, seed: int = 0) -> Split:
+def as_split(given: "SplitLike | None", seed: int = 0) -> Split:
     """Take "patient" (the default), "site", "site=A,B", "fold=2/5", or a file or table."""
     if isinstance(given, SplitRule | StayFile):
         return given
