@@ -6,9 +6,10 @@ from pathlib import Path
 
 from pulse_interop.api.inputs import Input
 from pulse_interop.api.questions import TasksLike, parse_question
+from pulse_interop.inspection.dataset import inspect_dataset
+from pulse_interop.inspection.draft import write_draft
 from pulse_interop.outputs import Output
-from pulse_interop.reports.draft import write_draft
-from pulse_interop.reports.inspection import Inspection, inspect_dataset
+from pulse_interop.reports.dataset import DatasetReport
 from pulse_interop.schemas import written
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tasks.cohorts import CohortLike
@@ -26,7 +27,7 @@ def inspect(
     source: str | None = None,
     mapping: str | Path | None = None,
     **options: object,
-) -> Inspection:
+) -> DatasetReport:
     """Check a dataset's units, coverage, cohort and tasks, and suggest a mapping for its codes.
 
     With `out`, write the page there, and beside it a draft mapping of any unmapped codes.
@@ -40,10 +41,10 @@ def inspect(
     with page.claimed() if page else nullcontext():
         with given.opened() as dataset:
             labels = label(dataset, question)
-            inspection = inspect_dataset(dataset, labels, hours)
+            report = DatasetReport(**vars(inspect_dataset(dataset, labels, hours)))
         if page is None:
-            return inspection
-        page.draft.write_text(inspection.html(), encoding="utf-8")
-        draft_file = write_draft(inspection.draft, page) if inspection.unmapped else None
+            return report
+        page.draft.write_text(report.html(), encoding="utf-8")
+        draft_file = write_draft(report.draft, page) if report.unmapped else None
         page.publish()
-    return replace(inspection, draft_file=draft_file)
+    return replace(report, draft_file=draft_file)

@@ -76,6 +76,8 @@ def _print_summary(dataset: "Dataset", out: str) -> None:
     from collections import Counter, defaultdict
 
     from pulse_interop.cli.printing import console, print_table
+    from pulse_interop.inspection.suppression import MIN_CELL_SIZE
+    from pulse_interop.schemas.dataset import PATIENT_COUNTS
 
     counts = dataset.manifest.counts
     share = counts["mapped_events"] / max(counts["events"], 1)
@@ -89,10 +91,12 @@ def _print_summary(dataset: "Dataset", out: str) -> None:
     for entry in dataset.audit_table.to_pylist():
         if finding := entry["reason"] or entry["note"]:
             fate = "dropped" if entry["reason"] else "kept"
-            name = entry["variable"] or entry["code"] or ""
+            # A code that few patients have can be free text.
+            patients = max(entry[column] or 0 for column in PATIENT_COUNTS.values())
+            name = entry["variable"] or (entry["code"] if patients >= MIN_CELL_SIZE else "")
             findings[f"{entry['table']} {fate}: {finding}"][name] += entry["rows"]
     rows = [
-        (names.total(), finding, ", ".join(name for name, _ in names.most_common(3)))
+        (names.total(), finding, ", ".join([name for name, _ in names.most_common() if name][:3]))
         for finding, names in findings.items()
     ]
     if rows:

@@ -11,7 +11,7 @@ import typer
 from pulse_interop.cli import options
 
 if TYPE_CHECKING:
-    from pulse_interop.reports.inspection import Inspection
+    from pulse_interop.reports.dataset import DatasetReport
 
 _STYLES = {"alarm": "bold red", "warning": "bold yellow", "note": "bold"}
 
@@ -44,9 +44,9 @@ def inspect(
     _print(inspection, out)
 
 
-def _print(inspection: Inspection, page: Path) -> None:
+def _print(inspection: DatasetReport, page: Path) -> None:
     from pulse_interop.cli.printing import console, print_table
-    from pulse_interop.reports.suppression import counted
+    from pulse_interop.inspection.suppression import counted
 
     for found in inspection.findings:
         console.print(f"\n{found.level.capitalize()}: {found.title}", style=_STYLES[found.level])
@@ -72,3 +72,4 @@ def _print(inspection: Inspection, page: Path) -> None:
     if inspection.draft_file:
         console.print(f"Draft mapping: {inspection.draft_file}", soft_wrap=True)
         console.print("Fill in its `variable` column, then convert again with --mapping.")
+        console.print("Unlike the page, it lists codes that few patients have: do not share it.")

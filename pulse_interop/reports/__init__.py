@@ -1,1 +1,1 @@
-"""Self-contained HTML pages about a dataset or a model."""
+"""Pages and pictures. Nothing here decides what is wrong; it only draws."""

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 import numpy.typing as npt
 
-from pulse_interop.reports.suppression import SMALLEST
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE
 
 _MOST_BARS = 30
 _MOST_TICKS = 6
@@ -89,9 +89,9 @@ class Plot:
 def histogram(values: npt.NDArray[np.float64], counts: npt.NDArray[np.int64]) -> Histogram | None:
     """Bin sorted distinct values, without their extremes. Bins of small counts are left empty."""
     total = counts.sum()
-    tail = max(total // 200, min(SMALLEST, total // 4))
+    tail = max(total // 200, min(MIN_CELL_SIZE, total // 4))
     low, middle, high = values[np.searchsorted(counts.cumsum(), [tail, total / 2, total - tail])]
-    bars = int(np.clip(total // (3 * SMALLEST), 4, _MOST_BARS))
+    bars = int(np.clip(total // (3 * MIN_CELL_SIZE), 4, _MOST_BARS))
     logarithmic = bool(low > 0 and high > 12 * middle)
     if logarithmic:
         edges = np.geomspace(low, high * 1.001, min(bars, 16) + 1)
@@ -103,7 +103,7 @@ def histogram(values: npt.NDArray[np.float64], counts: npt.NDArray[np.int64]) ->
         first, last = math.floor(low / width + 1e-9), math.floor(high / width + 1e-9)
         edges = np.arange(first, last + 2) * width - (min(grain, width) or width * 1e-6) / 2
     heights = np.histogram(values, edges, weights=counts)[0]
-    heights[heights < SMALLEST] = 0
+    heights[heights < MIN_CELL_SIZE] = 0
     if not heights.any():
         return None
     axis = Axis(float(edges[0]), float(edges[-1]), logarithmic)

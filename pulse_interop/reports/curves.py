@@ -11,8 +11,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE
 from pulse_interop.reports.charts import Axis, Line, Plot
-from pulse_interop.reports.suppression import SMALLEST
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -35,7 +35,7 @@ class Ranked:
     def in_groups(cls, truth: Array, risks: Array, most: int) -> Self:
         order = np.argsort(-risks, kind="stable")
         descending = risks[order].astype(float)
-        size = max(SMALLEST, len(risks) // most)
+        size = max(MIN_CELL_SIZE, len(risks) // most)
         ends = [0]
         while ends[-1] < len(risks):
             # Equal risks stay in one group, since no threshold parts them.
@@ -69,7 +69,7 @@ def task_plots(truth_NC: Array, risks_NC: Array, baseline_NC: Array | None) -> l
     """Draw a task that has both outcomes. Several classes are pooled."""
     truth, prevalence = truth_NC.ravel(), float(truth_NC.mean())
     given = {"model": risks_NC} | ({} if baseline_NC is None else {"baseline": baseline_NC})
-    groups = int(np.clip(truth.sum() // (SMALLEST / 2), 3, _MOST_CALIBRATION_GROUPS))
+    groups = int(np.clip(truth.sum() // (MIN_CELL_SIZE / 2), 3, _MOST_CALIBRATION_GROUPS))
     roc, precision, calibration, benefit = [], [], [], []
     for name, risks in given.items():
         fine = Ranked.in_groups(truth, risks.ravel(), _MOST_STEPS)

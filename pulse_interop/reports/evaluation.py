@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE
 from pulse_interop.reports.curves import task_plots, training_plots
 from pulse_interop.reports.pages import render
-from pulse_interop.reports.suppression import SMALLEST
 
 if TYPE_CHECKING:
     from pulse_interop.evaluation.evaluation import Evaluation
@@ -25,7 +25,7 @@ def evaluation_page(result: "Evaluation") -> str:
     plots = {
         name: task_plots(task.truth, task.risks, task.baseline_risks)
         for name, task in result.tasks.items()
-        if task.scores.outcomes >= SMALLEST
+        if task.scores.outcomes >= MIN_CELL_SIZE
     }
     training = training_plots(result.log)
     return render(

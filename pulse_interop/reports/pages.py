@@ -3,42 +3,15 @@
 from functools import cache
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pulse_interop import __version__
-from pulse_interop.reports.suppression import SMALLEST, counted, rounded, share
-
-_UCUM_IN_PRINT = {
-    "10*3": "10³",
-    "10*6": "10⁶",
-    "Cel": "°C",
-    "[degF]": "°F",
-    "[in_i]": "inches",
-    "[lb_av]": "lb",
-    "meq": "mEq",
-    "ug": "µg",
-    "uL": "µL",
-    "umol": "µmol",
-    "ukat": "µkat",
-}
+from pulse_interop.inspection.notation import number, printed_unit
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE, counted, rounded, share
 
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
-
-
-def number(value: float) -> str:
-    """Write three significant digits, with no exponent."""
-    return np.format_float_positional(value + 0.0, precision=3, fractional=False, trim="-")
-
-
-def printed_unit(token: str | None) -> str:
-    """Write one of our own UCUM tokens as a clinician would. Scores and ratios have none."""
-    if token is None or token.startswith(("{", "[pH]")):
-        return ""
-    parts = (_UCUM_IN_PRINT.get(part, part) for part in token.split("/"))
-    return "/".join(parts).replace("[", "").replace("]", "")
 
 
 @cache
@@ -56,5 +29,5 @@ def _environment() -> Environment:
         "number": number,
         "unit": printed_unit,
     }
-    environment.globals |= {"share": share, "smallest": SMALLEST, "version": __version__}
+    environment.globals |= {"share": share, "smallest": MIN_CELL_SIZE, "version": __version__}
     return environment

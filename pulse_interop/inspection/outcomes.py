@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from pulse_interop.reports.suppression import SMALLEST, counted, is_small, rounded, share
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE, counted, is_small, rounded, share
 from pulse_interop.schemas.labels import targets
 
 
@@ -43,7 +43,7 @@ class Prevalence:
     def shares(self) -> dict[str, str]:
         """Write each class's share. Where shares add up to 1, one hidden class needs a second."""
         hidden = {name for name, count in self.positives.items() if is_small(count)}
-        others = [name for name, count in self.positives.items() if count >= SMALLEST]
+        others = [name for name, count in self.positives.items() if count >= MIN_CELL_SIZE]
         if self.exclusive and len(hidden) == 1 and others:
             hidden.add(min(others, key=self.positives.__getitem__))
         return {
@@ -54,7 +54,7 @@ class Prevalence:
     def summary(self) -> str:
         if "" in self.positives:
             few = is_small(self.positives[""])
-            return f"<{SMALLEST} stays" if few else self.shares()[""]
+            return f"<{MIN_CELL_SIZE} stays" if few else self.shares()[""]
         if self.exclusive:
             return ", ".join(f"{name}: {written}" for name, written in self.shares().items())
         return f"{len(self.positives)} classes"

@@ -2,23 +2,20 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from html import escape
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.harmonize.units import conversion
-from pulse_interop.reports.charts import Histogram, histogram
-from pulse_interop.reports.codes import Code, source_codes
-from pulse_interop.reports.draft import Unmapped, draft_table, unmapped_codes
-from pulse_interop.reports.findings import Finding, findings
-from pulse_interop.reports.outcomes import CohortFlow, Prevalence, prevalences
-from pulse_interop.reports.pages import number, render
-from pulse_interop.reports.profile import Profile, profile
-from pulse_interop.reports.reference import Reference, references
-from pulse_interop.reports.suppression import SMALLEST, share
+from pulse_interop.inspection.codes import Code, source_codes
+from pulse_interop.inspection.draft import Unmapped, draft_table, unmapped_codes
+from pulse_interop.inspection.findings import Finding, findings
+from pulse_interop.inspection.notation import number
+from pulse_interop.inspection.outcomes import CohortFlow, Prevalence, prevalences
+from pulse_interop.inspection.profile import Profile, profile
+from pulse_interop.inspection.reference import Reference, references
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE, share
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.manifest import Manifest
 from pulse_interop.tasks.labels import Labels
@@ -31,18 +28,17 @@ class VariableSummary:
     codes: list[Code]
 
     @property
-    def histogram(self) -> Histogram | None:
-        values = self.kept.distribution
-        return histogram(values.values, values.counts) if self.kept.quartiles else None
-
-    @property
     def units(self) -> list[tuple[str | None, str, int]]:
-        """The units that 10 or more rows were written in, each with its conversion and rows."""
+        """The units that may be shown, each with its conversion and rows."""
         rows: Counter[str | None] = Counter()
         for code in self.codes:
             rows.update({written: unit.rows for written, unit in code.units.items()})
-        common = ((written, count) for written, count in rows.most_common() if count >= SMALLEST)
-        return [(written, self._conversion(written), count) for written, count in common]
+        shown = {written for code in self.codes for written in code.reportable_units}
+        return [
+            (written, self._conversion(written), count)
+            for written, count in rows.most_common()
+            if written in shown
+        ]
 
     def _conversion(self, written: str | None) -> str:
         variable = self.reference.variable
@@ -58,7 +54,7 @@ class VariableSummary:
 
 
 @dataclass(frozen=True)
-class Loss:
+class AuditTotal:
     """Rows dropped for one reason, or kept with one change."""
 
     table: str
@@ -73,7 +69,7 @@ class Loss:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """What `inspect` found. In a notebook it shows as the page."""
+    """What `inspect` found."""
 
     manifest: Manifest
     hours: float
@@ -83,27 +79,17 @@ class Inspection:
     tasks: list[Prevalence]
     unavailable: dict[str, str]
     variables: list[VariableSummary]
-    losses: list[Loss]
+    losses: list[AuditTotal]
     unmapped: list[Unmapped]
-    # Where the draft mapping was written, if it was.
-    draft_file: Path | None = None
 
     @property
     def draft(self) -> pa.Table:
         """The draft mapping: one row for each unmapped code, most frequent first."""
         return draft_table(self.unmapped)
 
-    def html(self) -> str:
-        """Return the self-contained page."""
-        return render("dataset.html", report=self)
-
     def __repr__(self) -> str:
         lines = (f"  {found.level}: {found.title}" for found in self.findings)
         return "\n".join([f"Inspection of {self.manifest.source}", *lines])
-
-    def _repr_html_(self) -> str:
-        style = "width:100%;height:48rem;border:0"
-        return f'<iframe style="{style}" srcdoc="{escape(self.html())}"></iframe>'
 
 
 def inspect_dataset(dataset: Dataset, labels: Labels, hours: float) -> Inspection:
@@ -127,7 +113,7 @@ def inspect_dataset(dataset: Dataset, labels: Labels, hours: float) -> Inspectio
         prevalences(labels.table),
         labels.unavailable,
         sorted(variables, key=lambda summary: -summary.kept.stays),
-        _losses(dataset.audit_table),
+        _audit_totals(dataset.audit_table),
         unmapped,
     )
 
@@ -136,7 +122,7 @@ def _patients(stays: pa.Table) -> dict[str, str]:
     facts = {}
     for name, column in (("Age, years", "age"), ("ICU stay, days", "los")):
         known = stays[column].drop_null().to_numpy()
-        if len(known) >= SMALLEST:
+        if len(known) >= MIN_CELL_SIZE:
             low, median, high = map(number, np.quantile(known, [0.25, 0.5, 0.75]).round(1))
             facts[name] = f"{median} ({low} to {high})"
     marks = {
@@ -152,12 +138,12 @@ def _patients(stays: pa.Table) -> dict[str, str]:
     return facts
 
 
-def _losses(audit: pa.Table) -> list[Loss]:
+def _audit_totals(audit: pa.Table) -> list[AuditTotal]:
     totals = audit.group_by(["table", "reason", "note", "variable"], use_threads=False)
-    losses: dict[tuple[str, str, bool], Loss] = {}
+    losses: dict[tuple[str, str, bool], AuditTotal] = {}
     for entry in totals.aggregate([("rows", "sum")]).to_pylist():
         if reason := entry["reason"] or entry["note"]:
             key = (entry["table"], reason, bool(entry["reason"]))
-            loss = losses.setdefault(key, Loss(*key, Counter()))
+            loss = losses.setdefault(key, AuditTotal(*key, Counter()))
             loss.by_variable[entry["variable"]] += entry["rows_sum"]
     return sorted(losses.values(), key=lambda loss: (not loss.dropped, -loss.rows))

@@ -4,11 +4,11 @@ import pyarrow.compute as pc
 import pytest
 
 import pulse_interop as pi
-from pulse_interop.reports.reference import references
-from pulse_interop.reports.suggestions import suggest
+from pulse_interop.inspection.reference import references
+from pulse_interop.inspection.suggestions import suggest
 from pulse_interop.schemas.variables import variables
 from tests.conftest import DEMOS
-from tests.reports import site
+from tests.inspection import site
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 import pulse_interop as pi
 from pulse_interop.cli import app
+from pulse_interop.inspection.outcomes import CohortFlow, Prevalence
+from pulse_interop.inspection.profile import profile
 from pulse_interop.reports.charts import histogram
-from pulse_interop.reports.outcomes import CohortFlow, Prevalence
-from pulse_interop.reports.profile import profile
-from tests.reports import site
+from tests.inspection import site
 
 SCRIPT = "<script>alert(1)</script><img src=x.png>"
 
@@ -84,8 +84,8 @@ def test_the_page_works_offline_and_holds_no_ids_free_text_or_small_counts(tmp_p
 
 
 @pytest.mark.parametrize(("source", "stays"), [("eicu", "2,520"), ("p12", "12,000")])
-def test_a_demos_page_opens_in_a_browser(inspected, tmp_path, shown, source, stays):
-    (tmp_path / "page.html").write_text(inspected(source).html(), encoding="utf-8")
+def test_a_demos_page_opens_in_a_browser(demo, tmp_path, shown, source, stays):
+    pi.inspect(demo(source), tmp_path / "page.html", tasks="mortality_hospital")
     page = shown(tmp_path / "page.html")
     assert page.locator(".figures dd").first.inner_text() == stays
     assert page.locator("svg.histogram").count() >= 30

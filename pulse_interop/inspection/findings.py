@@ -7,12 +7,12 @@ from typing import Literal
 
 from pulse_interop.harmonize.audit import Fate
 from pulse_interop.harmonize.units import unit_token
-from pulse_interop.reports.codes import Code
-from pulse_interop.reports.draft import Unmapped
-from pulse_interop.reports.outcomes import CohortFlow
-from pulse_interop.reports.pages import number, printed_unit
-from pulse_interop.reports.suppression import SMALLEST, counted, share
-from pulse_interop.reports.wrong_units import WrongUnit, wrong_units
+from pulse_interop.inspection.codes import Code
+from pulse_interop.inspection.draft import Unmapped
+from pulse_interop.inspection.notation import number, printed_unit
+from pulse_interop.inspection.outcomes import CohortFlow
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE, counted, share
+from pulse_interop.inspection.wrong_units import WrongUnit, wrong_units
 from pulse_interop.schemas.variables import variables
 
 # Every ICU records these, so a dataset without one has lost it.
@@ -51,18 +51,19 @@ def _wrong_unit(wrong: WrongUnit) -> Finding:
     if wrong.median is not None:
         seen = f"has a median of {number(wrong.median)} {unit}".strip()
         seen += f", where an ICU's is {usual}"
-    elif 2 * wrong.impossible >= wrong.strays:
+    elif 2 * wrong.impossible >= wrong.outliers:
         lost = f"{counted(wrong.impossible)} of its {counted(wrong.rows)} values"
         seen = f"lost {lost} as outside the possible range"
     else:
-        seen = f"has {share(wrong.strays, wrong.rows)} of its values far from the usual {usual}"
-    written = f"written as {wrong.written}" if wrong.written else "written with no unit"
-    detail = f"{wrong.code.code}, {written}, {seen}. "
+        seen = f"has {share(wrong.outliers, wrong.rows)} of its values far from the usual {usual}"
+    detail = f"{_code_and_unit(wrong.code, wrong.written)} {seen}. "
     row = None
     if wrong.likely_unit:
         detail += f"That fits {printed_unit(wrong.likely_unit) or 'a fraction'}. "
         # A mapping's unit stands for every row of a code.
-        if len(set(map(unit_token, wrong.code.units)) - {None}) <= 1:
+        if not wrong.code.is_reportable:
+            detail += "The dataset's audit has the code."
+        elif len(set(map(unit_token, wrong.code.units)) - {None}) <= 1:
             detail += "If the source confirms it, add this row to your mapping and convert again:"
             row = ",".join(map(_cell, (wrong.code.code, variable.name, wrong.likely_unit)))
         else:
@@ -71,6 +72,16 @@ def _wrong_unit(wrong: WrongUnit) -> Finding:
         detail += "Check whether the code mixes two units, or is not this variable at all."
     title = f"{_named(variable.name)} may be in the wrong unit"
     return Finding("alarm", title, detail, variable.name, row)
+
+
+def _code_and_unit(code: Code, written: str | None) -> str:
+    if not code.is_reportable:
+        return f"A code that is not known to have {MIN_CELL_SIZE} patients"
+    if written is None:
+        return f"{code.code}, written with no unit,"
+    if written in code.reportable_units:
+        return f"{code.code}, written as {written},"
+    return f"{code.code}, in a unit that is not known to have {MIN_CELL_SIZE} patients,"
 
 
 def _cell(text: str) -> str:
@@ -88,54 +99,62 @@ def _small_cohort(cohort: CohortFlow) -> Iterator[Finding]:
 
 
 def _unmapped(unmapped: list[Unmapped], events: int) -> Iterator[Finding]:
-    shared = [entry for entry in unmapped if entry.code.is_shared]
-    likely = [(entry.code, entry.best) for entry in shared if entry.best and entry.best.is_likely]
+    shown = [entry for entry in unmapped if entry.code.is_reportable]
+    likely = [(entry.code, entry.best) for entry in shown if entry.best and entry.best.is_likely]
     if likely:
         named = (f"{_code_name(code)} as {best.variable}" for code, best in likely[:_NAMED])
         many = f"{len(likely):,} unmapped codes look" if likely[1:] else "An unmapped code looks"
         detail = f"{'; '.join(named)}. The draft mapping lists every suggestion; none is applied."
         yield Finding("warning", f"{many} like a known variable", detail)
-    if shared:
+    if shown:
         left = share(sum(entry.code.kept.events for entry in unmapped), events)
-        names = "; ".join(_code_name(entry.code) for entry in shared[:_NAMED])
+        names = "; ".join(_code_name(entry.code) for entry in shown[:_NAMED])
         detail = f"They stay under their own codes. The most frequent: {names}."
         yield Finding("note", f"Unmapped events: {left}", detail)
 
 
 def _code_name(code: Code) -> str:
-    label = code.shared_label
+    label = code.reportable_label
     return f"{label} ({code.code})" if label and label not in code.code else code.code
 
 
 def _lost_values(codes: list[Code]) -> Iterator[Finding]:
     rows: Counter[str] = Counter()
-    unconverted: dict[str, Counter[str]] = {}
-    wordy: Counter[str] = Counter()
+    unconverted: dict[str, Counter[str | None]] = {}
+    no_number: Counter[str] = Counter()
     for code in codes:
         if code.variable:
             rows[code.variable] += code.rows
             for written, unit in code.units.items():
                 by_unit = unconverted.setdefault(code.variable, Counter())
-                by_unit[written or "no unit"] += unit.unconverted
-                wordy[code.variable] += unit.fates[Fate.NO_NUMBER]
+                by_unit[written] += unit.unconverted
+                no_number[code.variable] += unit.fates[Fate.NO_NUMBER]
     no_rate = []
     for name, total in rows.most_common():
-        notable, by_unit = max(SMALLEST, _NOTABLE * total), unconverted[name]
+        notable, by_unit = max(MIN_CELL_SIZE, _NOTABLE * total), unconverted[name]
         if variables()[name].is_treatment:
             if variables()[name].unit and by_unit.total() >= notable:
                 no_rate.append(f"{name} ({share(by_unit.total(), total)})")
         elif by_unit.total() >= notable:
-            units = ", ".join(unit for unit, count in by_unit.most_common() if count >= SMALLEST)
+            shown = {
+                unit for code in codes if code.variable == name for unit in code.reportable_units
+            }
+            units = ", ".join(
+                unit or "no unit"
+                for unit, count in by_unit.most_common()
+                if count and unit in shown | {None}
+            )
             title = (
                 f"{_named(name)} lost {counted(by_unit.total())} of {total:,} rows to their unit"
             )
-            detail = (
-                f"Written as: {units or 'various units'}. Nothing is guessed. A mapping's unit "
-                "column can supply the unit of a code whose rows all share one."
+            detail = f"Written as: {units}. " if units else "The dataset's audit has their units. "
+            detail += (
+                "Nothing is guessed. A mapping's unit column can supply the unit of a code whose "
+                "rows all share one."
             )
             yield Finding("warning", title, detail, name)
-        elif wordy[name] >= max(SMALLEST, total / 2):
-            title = f"{_named(name)} has no number in {counted(wordy[name])} of {total:,} rows"
+        elif no_number[name] >= max(MIN_CELL_SIZE, total / 2):
+            title = f"{_named(name)} has no number in {counted(no_number[name])} of {total:,} rows"
             yield Finding("warning", title, "Check which column holds its results.", name)
     if no_rate:
         detail = f"They count as given, but their unit gives no dose: {', '.join(no_rate)}."

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from pulse_interop.inspection.codes import Code
+from pulse_interop.inspection.suggestions import Suggestion, suggest
+from pulse_interop.inspection.suppression import counted
 from pulse_interop.outputs import Output
-from pulse_interop.reports.codes import Code
-from pulse_interop.reports.suggestions import Suggestion, suggest
-from pulse_interop.reports.suppression import counted
 from pulse_interop.tables.output import write_table
 
 _QUARTILES = ("lower_quartile", "median", "upper_quartile")
@@ -75,10 +75,12 @@ def write_draft(draft: pa.Table, page: Output) -> Path:
 
 def _row(entry: Unmapped) -> dict[str, object]:
     code, best = entry.code, entry.best
+    # A rare code cannot be mapped without its label. A common code's rare labels are free text.
+    common = code.is_reportable
     row: dict[str, object] = {
         "code": code.code,
-        "label": code.label,
-        "source_unit": code.unit,
+        "label": code.reportable_label if common else code.label,
+        "source_unit": code.reportable_unit if common else code.unit,
         "kind": code.kind,
         "events": counted(code.kept.events),
         "stays": counted(code.kept.stays),

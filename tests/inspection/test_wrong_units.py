@@ -3,7 +3,7 @@ import pytest
 
 import pulse_interop as pi
 from tests.conftest import DEMOS
-from tests.reports import site
+from tests.inspection import site
 
 
 def alarms(inspection):

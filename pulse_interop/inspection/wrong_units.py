@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from pulse_interop.harmonize.audit import Fate
-from pulse_interop.reports.codes import Code
-from pulse_interop.reports.profile import Distribution
-from pulse_interop.reports.reference import Band, Reference, references
-from pulse_interop.reports.suppression import SMALLEST
+from pulse_interop.inspection.codes import Code
+from pulse_interop.inspection.profile import Distribution
+from pulse_interop.inspection.reference import Band, Reference, references
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE
 
 # Two sites pooled under one code can leave the median right and this share of the values wrong.
 _MINORITY = 0.2
@@ -23,10 +23,10 @@ class WrongUnit:
     reference: Reference
     band: Band
     written: str | None
-    # Rows with a number, those of them outside the possible range, and those and the other strays.
+    # Counts of rows: with a number, outside the possible range, and outliers of any kind.
     rows: int
     impossible: int
-    strays: int
+    outliers: int
     # In the canonical unit. None if most rows were dropped, or few patients have them.
     median: float | None
     likely_unit: str | None
@@ -38,7 +38,7 @@ def wrong_units(codes: list[Code]) -> list[WrongUnit]:
     for code in codes:
         totals[code.variable] = totals.get(code.variable, 0) + code.rows
     found = filter(None, map(_check, codes))
-    return sorted(found, key=lambda wrong: -wrong.strays / totals[wrong.code.variable])
+    return sorted(found, key=lambda wrong: -wrong.outliers / totals[wrong.code.variable])
 
 
 def _check(code: Code) -> WrongUnit | None:
@@ -52,26 +52,26 @@ def _check(code: Code) -> WrongUnit | None:
     impossible = sum(unit.impossible for unit in code.units.values())
     rows = kept.size + impossible
     # Every value that one patient has can be extreme.
-    judged = code.kept.measured_patients >= SMALLEST and kept.size >= SMALLEST
+    judged = code.kept.measured_patients >= MIN_CELL_SIZE and kept.size >= MIN_CELL_SIZE
     off_centre = judged and not band.holds(kept.quantile(0.5))
     far = _far(kept, band) if judged else 0
-    strays = impossible + (kept.outside(band.low, band.high) if off_centre else far)
+    outliers = impossible + (kept.outside(band.low, band.high) if off_centre else far)
 
     written = code.unit
-    if strays < max(SMALLEST, _MINORITY * rows):
-        spoilt = [
+    if outliers < max(MIN_CELL_SIZE, _MINORITY * rows):
+        mostly_impossible = [
             name
             for name, unit in code.units.items()
-            if unit.impossible >= max(SMALLEST, (unit.rows - unit.fates[Fate.NO_NUMBER]) / 2)
+            if unit.impossible >= max(MIN_CELL_SIZE, (unit.rows - unit.fates[Fate.NO_NUMBER]) / 2)
         ]
-        if not spoilt:
+        if not mostly_impossible:
             return None
-        written = spoilt[0]
+        written = mostly_impossible[0]
         rows, impossible = code.units[written].rows, code.units[written].impossible
-        strays, off_centre = impossible, False
+        outliers, off_centre = impossible, False
     median = kept.quantile(0.5) if off_centre and 2 * impossible < rows else None
-    likely = _likely_unit(reference, band, written, median) if strays > _MOST * rows else None
-    return WrongUnit(code, reference, band, written, rows, impossible, strays, median, likely)
+    likely = _likely_unit(reference, band, written, median) if outliers > _MOST * rows else None
+    return WrongUnit(code, reference, band, written, rows, impossible, outliers, median, likely)
 
 
 def _far(values: Distribution, band: Band) -> int:

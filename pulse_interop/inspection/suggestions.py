@@ -10,7 +10,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from pulse_interop.harmonize.units import unit_token
-from pulse_interop.reports.reference import Reference, references
+from pulse_interop.inspection.reference import Reference, references
 from pulse_interop.schemas.bundled import bundled_rows
 
 _LONGEST_LABEL = 200

@@ -1,5 +1,6 @@
 """Counts and distributions of a dataset's events, gathered one shard at a time."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from pulse_interop.reports.suppression import SMALLEST
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE
 from pulse_interop.schemas.dataset import Dataset
 
 # Values are counted at this precision, so that memory does not grow with the number of events.
@@ -44,12 +45,20 @@ class Profile:
     patients: int = 0
     # Those with a number.
     measured_patients: int = 0
+    most_events_of_a_patient: int = 0
     distribution: Distribution = field(default_factory=Distribution)
+
+    def fewest_patients(self, events: int) -> int:
+        """Return how many patients, at the least, any so many of these events are spread over."""
+        if not self.events:
+            return 0
+        others = self.events - events
+        return max(self.patients - others, math.ceil(events / self.most_events_of_a_patient))
 
     @property
     def quartiles(self) -> list[float]:
         """Empty if the values are of too few patients to show, or to judge by."""
-        if self.measured_patients < SMALLEST:
+        if self.measured_patients < MIN_CELL_SIZE:
             return []
         return [self.distribution.quantile(share) for share in (0.25, 0.5, 0.75)]
 
@@ -78,8 +87,8 @@ def profile(dataset: Dataset) -> Profiles:
         )
         seen = seen.cast({pl.Categorical: pl.String}).join(stays, on="stay_id")
         values = _added(values, counts, ["event", "code", "value"])
-        by_code = _added(by_code, _reach(seen, ["event", "code"]), ["event", "code"])
-        by_event = _added(by_event, _reach(seen, ["event"]), ["event"])
+        by_code = _added(by_code, _coverage(seen, ["event", "code"]), ["event", "code"])
+        by_event = _added(by_event, _coverage(seen, ["event"]), ["event"])
     if values is None or by_code is None or by_event is None:
         return Profiles({}, {})
     return Profiles(
@@ -91,29 +100,38 @@ def profile(dataset: Dataset) -> Profiles:
     )
 
 
-def _reach(seen: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def _coverage(seen: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     # A patient lies whole in one shard, so shards' distinct counts add up.
-    return seen.group_by(keys).agg(
-        pl.sum("events"),
-        stays=pl.n_unique("stay_id"),
-        patients=pl.n_unique("patient_id"),
-        measured=pl.col("patient_id").filter(pl.col("numbers") > 0).n_unique(),
+    patients = seen.group_by(*keys, "patient_id").agg(
+        pl.sum("events", "numbers"), stays=pl.n_unique("stay_id")
+    )
+    return patients.group_by(keys).agg(
+        pl.sum("events", "stays"),
+        patients=pl.len(),
+        measured=(pl.col("numbers") > 0).sum(),
+        most=pl.max("events"),
     )
 
 
 def _added(total: pl.DataFrame | None, more: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     more = more.cast({pl.UInt32: pl.Int64})
-    return (more if total is None else pl.concat([total, more])).group_by(keys).sum()
+    both = more if total is None else pl.concat([total, more])
+    counts = [name for name in both.columns if name not in keys]
+    return both.group_by(keys).agg(
+        pl.max(name) if name == "most" else pl.sum(name) for name in counts
+    )
 
 
 def _profiles(
-    reach: pl.DataFrame, values: pl.DataFrame, keys: list[str]
+    coverage: pl.DataFrame, values: pl.DataFrame, keys: list[str]
 ) -> Iterable[tuple[tuple[str, ...], Profile]]:
     counts = values.drop_nulls("value").group_by(*keys, "value").agg(pl.sum("count"))
     lists = counts.sort("value").group_by(keys).agg("value", "count")
-    for row in reach.join(lists, on=keys, how="left").iter_rows(named=True):
+    for row in coverage.join(lists, on=keys, how="left").iter_rows(named=True):
         distribution = Distribution(
             np.array(row["value"] or [], np.float64), np.array(row["count"] or [], np.int64)
         )
-        found = Profile(row["events"], row["stays"], row["patients"], row["measured"], distribution)
+        found = Profile(
+            row["events"], row["stays"], row["patients"], row["measured"], row["most"], distribution
+        )
         yield tuple(row[key] for key in keys), found

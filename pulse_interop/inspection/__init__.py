@@ -1,0 +1,1 @@
+"""What is doubtful about a dataset. `reports` draws it."""
