@@ -17,7 +17,7 @@ from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import KEYS
-from pulse_interop.tables.output import write_table
+from pulse_interop.tables.writing import write_table
 from pulse_interop.tasks.cohorts import CohortLike, explain_empty
 from pulse_interop.tasks.hours import USUAL_HOUR, HoursLike
 from pulse_interop.tasks.label_columns import flattened

@@ -21,7 +21,7 @@ from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset, as_names
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.summary import html_summary, text_summary
-from pulse_interop.tables.output import write_table
+from pulse_interop.tables.writing import write_table
 from pulse_interop.tasks.hours import Hours, HoursLike
 
 logger = logging.getLogger(__name__)

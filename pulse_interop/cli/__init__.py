@@ -18,11 +18,13 @@ from pulse_interop.cli import (
     predict,
     train,
 )
+from pulse_interop.cli.usage import Command, Group, without_passwords
 from pulse_interop.schemas.errors import InputError
 
 # Plain help, since rich's takes longer to load than all else; and no locals in tracebacks, since
 # they may hold patient data or a password.
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -42,7 +44,7 @@ for _command in (
     experiment.experiment,
     export.export,
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 
 
 def _print_version(asked: bool) -> None:
@@ -76,4 +78,4 @@ def main() -> None:
     try:
         app(prog_name="pulse-interop")
     except (InputError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(without_passwords(f"Error: {error}"))

@@ -16,7 +16,7 @@ def adapter_options(pairs: list[str] | None) -> dict[str, str]:
         key, equals, value = pair.partition("=")
         key = key.strip().replace("-", "_")
         if not equals:
-            raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}")
+            raise typer.BadParameter("write KEY=VALUE, with no space around the =")
         if key in options:
             raise typer.BadParameter(f"{key} is given twice. For several values, write {key}=A,B")
         options[key] = value

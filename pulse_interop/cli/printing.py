@@ -1,12 +1,16 @@
 """What commands print. Users' text is never read as markup."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-console = Console(markup=False, highlight=False, emoji=False)
+# Lines are wrapped for a terminal, and left whole for a pipe or a log.
+_WIDTH = None if sys.stdout.isatty() else 10_000
+
+console = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

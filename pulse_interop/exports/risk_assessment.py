@@ -10,8 +10,6 @@ from typing import Any, Final
 
 import pyarrow as pa
 
-from pulse_interop.tables.output import replacing
-
 _SYSTEM: Final = "urn:pulse-interop:"
 _FHIR_ID: Final = re.compile(r"[A-Za-z0-9.-]{1,64}")
 
@@ -26,7 +24,7 @@ def write_risk_assessments(
         "coding": [{"system": f"{_SYSTEM}model", "version": version, "code": _code(model)}],
         "text": f"pulse-interop model {model}, version {version}",
     }
-    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+    with path.open("w", encoding="utf-8") as file:
         for batch in risks.to_batches(10_000):
             for row in batch.to_pylist():
                 file.write(json.dumps(_assessment(row, tasks, method)) + "\n")

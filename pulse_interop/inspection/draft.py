@@ -12,7 +12,7 @@ from pulse_interop.inspection.codes import Code
 from pulse_interop.inspection.suggestions import Suggestion, suggest
 from pulse_interop.inspection.suppression import counted
 from pulse_interop.outputs import Output
-from pulse_interop.tables.output import write_table
+from pulse_interop.tables.writing import write_table
 
 _QUARTILES = ("lower_quartile", "median", "upper_quartile")
 # `variable` and `unit` are left empty: they are the only columns that a conversion acts on.

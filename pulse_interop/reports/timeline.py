@@ -1,6 +1,5 @@
 """The picture of one stay's explanation."""
 
-from io import BytesIO
 from pathlib import Path
 from typing import Final
 
@@ -9,21 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
-from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tables.output import replacing
 
-_FORMATS: Final = ("png", "svg", "pdf")
 _RAISES, _LOWERS, _NEUTRAL, _INK = "#c2410c", "#1d63b8", "#d9d9d9", "#555555"
 _COLOURS: Final = LinearSegmentedColormap.from_list("effect", [_LOWERS, _NEUTRAL, _RAISES])
-
-
-def picture_format(path: Path) -> str:
-    """Return the format that a file's name asks for."""
-    name = path.suffix.lower().removeprefix(".")
-    if name not in _FORMATS:
-        raise InputError(f"Cannot draw {path}: its name must end in .png, .svg or .pdf.")
-    return name
 
 
 def write_timeline(effects: pd.DataFrame, task: str, hour: float, path: Path) -> None:
@@ -54,11 +42,7 @@ def write_timeline(effects: pd.DataFrame, task: str, hour: float, path: Path) ->
     key.ax.tick_params(labelsize=8)
     title = f"{task}: {effects['risk'].iloc[0]:.1%} at hour {round(hour, 1):g}"
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold", parse_math=False)
-
-    picture = BytesIO()
-    figure.savefig(picture, format=picture_format(path))
-    with replacing(path) as draft:
-        draft.write_bytes(picture.getvalue())
+    figure.savefig(path)
 
 
 def _draw_series(axes: Axes, events: pd.DataFrame, scale: Normalize, hour: float) -> None:

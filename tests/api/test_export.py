@@ -25,7 +25,7 @@ def test_an_export_that_fails_midway_leaves_the_earlier_one(tmp_path, to):
 def test_an_export_never_replaces_its_own_input(tmp_path):
     out = pi.export(STAYS, "meds", tmp_path / "out")
     with pytest.raises(pi.InputError, match="replace an input"):
-        pi.export(STAYS, "meds", out, splits=out / "metadata/stays.parquet", overwrite=True)
+        pi.export(out / "data", "meds", out, source="table", overwrite=True)
 
 
 def test_overwriting_replaces_an_earlier_export_and_no_other_folder(tmp_path):
@@ -47,8 +47,8 @@ def test_events_are_exported_even_if_no_stay_can_be_labelled(tmp_path):
     ("settings", "message"),
     [
         ({"to": "omop"}, "Choose meds or yaib"),
-        ({"to": "yaib", "tasks": "phenotype"}, "one label a stay"),
-        ({"to": "yaib", "tasks": "los_3d,los_7d"}, "one label a stay"),
+        ({"to": "yaib", "tasks": "phenotype"}, "one class a stay"),
+        ({"to": "yaib", "tasks": "los_3d,los_7d"}, "one class a stay"),
         ({"to": "yaib", "splits": "site"}, "meds only"),
     ],
 )

@@ -25,7 +25,7 @@ EVENTS = [
     *rows(OTHERS, "crea", 1, "mg/dL"),
     *rows(NINE, "crea", 1, "see Roe", offset=0.2),
     *rows(TEN, "crea", 1, "furlongs", offset=0.3),
-    *rows(ONE, "norepi", 1, "as Roe likes"),
+    *rows(ONE, "norepi_rate", 1, "as Roe likes"),
     *rows(ONE, "pulse of Roe", 9000),
     *rows(TEN, "potassium", 9000, "mmol/L"),
     *rows(ONE, "note on Roe", 1, offset=50),

@@ -13,7 +13,7 @@ from pulse_interop.evaluation.experiments.plots import draw
 from pulse_interop.evaluation.experiments.studies import STUDIES, Run
 from pulse_interop.outputs import replacing
 from pulse_interop.schemas.errors import InputError, TransientError
-from pulse_interop.tables.output import write_table
+from pulse_interop.tables.writing import write_table
 from pulse_interop.training.metrics import MIN_OUTCOMES
 
 logger = logging.getLogger(__name__)

@@ -1,0 +1,30 @@
+import sys
+
+import pytest
+
+from pulse_interop.cli import main
+
+URL = "postgresql://reader:hunter2@localhost/cdm"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"convert --source omop cdm {URL} --out out", "1 argument too many"),
+        ("convert --source fhir x --set token= hunter2 --out out", "1 argument too many"),
+        ("convert --source fhir x --set token:hunter2 --out out", "write KEY=VALUE"),
+        (f"convert --source omop cdm --workers {URL} --out out", "'--workers'"),
+        (f"convert --source {URL} omop --out out", "reader:***@localhost"),
+        (URL, "No such command"),
+    ],
+)
+def test_a_password_in_the_wrong_place_is_not_repeated(
+    command, message, capsys, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["pulse-interop", *command.split()])
+    with pytest.raises(SystemExit) as stopped:
+        main()
+    printed = f"{capsys.readouterr()} {stopped.value.code}"
+    assert message in printed
+    assert "hunter2" not in printed
