@@ -9,5 +9,16 @@ from pulse_interop.adapters.contract import (
     VisitOptions,
 )
 from pulse_interop.adapters.hooks import hookimpl
+from pulse_interop.adapters.tabular import TabularAdapter, TabularOptions
 
-__all__ = ["Adapter", "ClockOptions", "Frame", "Meaningful", "Options", "VisitOptions", "hookimpl"]
+__all__ = [
+    "Adapter",
+    "ClockOptions",
+    "Frame",
+    "Meaningful",
+    "Options",
+    "TabularAdapter",
+    "TabularOptions",
+    "VisitOptions",
+    "hookimpl",
+]

@@ -48,6 +48,14 @@ class Tables(ABC):
     def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
         """Return text that changes when `tables` (or any) do, or None if that cannot be told."""
 
+    def others(self, tables: Collection[str]) -> Collection[str]:
+        """Name what is there besides `tables`, as its user knows it: files, or tables."""
+        return [name for name in self.names() if name not in tables]
+
+    def in_schema(self, name: str | None) -> "Tables":
+        """Return another schema of the same database, as of the same moment. Files have none."""
+        return self
+
     def narrowed(self, column: str, values: Collection[int] | Collection[str]) -> "Tables":
         """Return a view that may skip the rows whose `column` is not among `values`.
 

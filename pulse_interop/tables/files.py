@@ -61,7 +61,7 @@ class Files(Tables):
         return archives.fingerprint(self._path, set().union(*self._files.values()))
 
     def _part(self, table: str, part: str | None) -> list[str]:
-        return self._files_of(table) if part is None or archives.is_tar(self._path) else [part]
+        return self._files_of(table) if not part or archives.is_tar(self._path) else [part]
 
     def _files_of(self, table: str) -> list[str]:
         if table not in self._files:

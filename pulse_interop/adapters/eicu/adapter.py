@@ -1,18 +1,16 @@
 """Which of eICU's tables are read, and from where."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Final
 
 import pyarrow as pa
 from pydantic import Field, field_validator
 
-from pulse_interop.adapters.contract import Adapter, Meaningful, Options
+from pulse_interop.adapters.contract import Meaningful
 from pulse_interop.adapters.eicu import measurements, stays, treatments, ventilation
+from pulse_interop.adapters.tabular import TabularAdapter, TabularOptions
 from pulse_interop.schemas.events import KINDS
-from pulse_interop.tables import open_tables
-from pulse_interop.tables.base import Tables
 
 # Largest first.
 _EVENT_TABLES: Final = {
@@ -33,10 +31,7 @@ _EVENT_TABLES: Final = {
 }
 
 
-class EicuOptions(Options):
-    schema_name: str | None = Field(
-        None, alias="schema", description="The schema that holds the tables in a database"
-    )
+class EicuOptions(TabularOptions):
     without: Meaningful[tuple[str, ...]] = Field((), description="Event tables to leave out")
 
     @field_validator("without")
@@ -48,7 +43,7 @@ class EicuOptions(Options):
         return lower_case
 
 
-class Eicu(Adapter[EicuOptions]):
+class Eicu(TabularAdapter[EicuOptions]):
     """eICU-CRD 2.0: its folder of CSV or Parquet files, or a database."""
 
     name = "eicu"
@@ -66,29 +61,16 @@ class Eicu(Adapter[EicuOptions]):
     kinds = KINDS
 
     def stays(self) -> pa.Table:
-        return stays.stays(self._tables)
+        return stays.stays(self.tables)
 
     def diagnoses(self) -> pa.Table:
-        return stays.diagnoses(self._tables)
+        return stays.diagnoses(self.tables)
 
-    def parts(self) -> Sequence[str]:
-        return [f"{name}:{piece}" for name in self._wanted for piece in self._tables.parts(name)]
-
-    def records(self, part: str) -> Iterator[pa.Table]:
-        name, _, piece = part.partition(":")
-        return _EVENT_TABLES[name].records(self._tables, piece)
-
-    def fingerprint(self) -> str | None:
-        return self._tables.fingerprint(sorted({"patient", "diagnosis", *self._wanted}))
-
-    def close(self) -> None:
-        if opened := vars(self).pop("_tables", None):
-            opened.close()
-
-    @property
-    def _wanted(self) -> list[str]:
+    def event_tables(self) -> Sequence[str]:
         return [name for name in _EVENT_TABLES if name not in self.options.without]
 
-    @cached_property
-    def _tables(self) -> Tables:
-        return open_tables(self.location, schema=self.options.schema_name)
+    def other_tables(self) -> Collection[str]:
+        return ["patient", "diagnosis"]
+
+    def table_records(self, table: str, part: str) -> Iterator[pa.Table]:
+        return _EVENT_TABLES[table].records(self.tables, part)

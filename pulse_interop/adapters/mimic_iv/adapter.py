@@ -1,21 +1,24 @@
 """Which of MIMIC-IV's tables are read, and from where."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from typing import Final
 
 import pyarrow as pa
 from pydantic import Field
 
 from pulse_interop.adapters import mimic_items
-from pulse_interop.adapters.contract import Adapter, Meaningful, Options
+from pulse_interop.adapters.contract import Meaningful
 from pulse_interop.adapters.mimic_iv import icu_records, laboratory, stays
 from pulse_interop.adapters.mimic_iv.items import Items
+from pulse_interop.adapters.tabular import TabularAdapter, TabularOptions
 from pulse_interop.schemas.stays import OUTCOMES
-from pulse_interop.tables import open_tables
 from pulse_interop.tables.base import Tables
 
+_HOSP_TABLES: Final = ("patients", "admissions", "diagnoses_icd", "d_labitems", "labevents")
 
-class MimicOptions(Options):
+
+class MimicOptions(TabularOptions):
     paper_tables: Meaningful[bool] = Field(
         False,
         description="Read only chartevents, inputevents and procedureevents, as the paper does",
@@ -24,7 +27,7 @@ class MimicOptions(Options):
     icu_schema: str = Field("mimiciv_icu", description="A database's schema for the icu module")
 
 
-class MimicIV(Adapter[MimicOptions]):
+class MimicIV(TabularAdapter[MimicOptions]):
     """MIMIC-IV 2.2 or 3.1: its folder of CSV or Parquet files, or a database."""
 
     name = "mimic-iv"
@@ -40,52 +43,42 @@ class MimicIV(Adapter[MimicOptions]):
     def diagnoses(self) -> pa.Table:
         return stays.diagnoses(self._hosp)
 
-    def parts(self) -> Sequence[str]:
-        def pieces(module: Tables, table: str) -> list[str]:
-            return [f"{table}:{piece}" for piece in module.parts(table)]
-
-        charts = pieces(self._icu, "chartevents")
-        treatments = pieces(self._icu, "inputevents") + pieces(self._icu, "procedureevents")
+    def event_tables(self) -> Sequence[str]:
         if self.options.paper_tables:
-            return charts + treatments
-        # The outputs are one part, since irrigation is netted across their rows.
-        return [*charts, *pieces(self._hosp, "labevents"), *treatments, "outputevents"]
+            return ["chartevents", "inputevents", "procedureevents"]
+        return ["chartevents", "labevents", "inputevents", "procedureevents", "outputevents"]
 
-    def records(self, part: str) -> Iterable[pa.Table]:
-        table, _, piece = part.partition(":")
+    def other_tables(self) -> Collection[str]:
+        of_labs = [] if self.options.paper_tables else ["d_labitems"]
+        return ["patients", "admissions", "diagnoses_icd", "icustays", "d_items", *of_labs]
+
+    def needs_whole(self, table: str) -> bool:
+        # Irrigation is netted across the rows of the outputs.
+        return table == "outputevents"
+
+    def holding(self, table: str) -> Tables:
+        return self._hosp if table in _HOSP_TABLES else self._icu
+
+    def table_records(self, table: str, part: str) -> Iterable[pa.Table]:
         if table == "labevents":
-            return laboratory.results(self._hosp, piece, self._lab_items)
+            return laboratory.results(self._hosp, part, self._lab_items)
         if table == "chartevents":
             return icu_records.charts(
-                self._icu, piece, self._icu_items, keep_labs=self.options.paper_tables
+                self._icu, part, self._icu_items, keep_labs=self.options.paper_tables
             )
         if table == "inputevents":
-            return icu_records.inputs(self._icu, piece, self._icu_items)
+            return icu_records.inputs(self._icu, part, self._icu_items)
         if table == "procedureevents":
-            return icu_records.procedures(self._icu, piece, self._icu_items)
+            return icu_records.procedures(self._icu, part, self._icu_items)
         return icu_records.outputs(self._icu, self._icu_items)
 
-    def fingerprint(self) -> str | None:
-        hosp = ["patients", "admissions", "diagnoses_icd"]
-        icu = ["icustays", "d_items", "chartevents", "inputevents", "procedureevents"]
-        if not self.options.paper_tables:
-            hosp += ["d_labitems", "labevents"]
-            icu += ["outputevents"]
-        of_hosp, of_icu = self._hosp.fingerprint(hosp), self._icu.fingerprint(icu)
-        return of_hosp and of_icu and of_hosp + of_icu
-
-    def close(self) -> None:
-        for module in ("_hosp", "_icu"):
-            if opened := vars(self).pop(module, None):
-                opened.close()
-
-    @cached_property
+    @property
     def _hosp(self) -> Tables:
-        return open_tables(self.location, schema=self.options.hosp_schema or None)
+        return self.in_schema(self.options.schema_name or self.options.hosp_schema or None)
 
-    @cached_property
+    @property
     def _icu(self) -> Tables:
-        return open_tables(self.location, schema=self.options.icu_schema or None)
+        return self.in_schema(self.options.schema_name or self.options.icu_schema or None)
 
     @cached_property
     def _icu_items(self) -> Items:

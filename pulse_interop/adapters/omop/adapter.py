@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Final
@@ -10,7 +10,7 @@ from typing import Any, Final
 import polars as pl
 import pyarrow as pa
 
-from pulse_interop.adapters import Adapter, standard_codes
+from pulse_interop.adapters import TabularAdapter, standard_codes
 from pulse_interop.adapters.omop import cdm, vocabulary
 from pulse_interop.adapters.omop.diagnoses import read_diagnoses
 from pulse_interop.adapters.omop.items import describe
@@ -26,7 +26,7 @@ from pulse_interop.adapters.omop.visits import (
 )
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
-from pulse_interop.tables import TEXT, Tables, open_tables
+from pulse_interop.tables import TEXT, Tables
 from pulse_interop.tables.files import Files
 from pulse_interop.tables.frames import Frames
 
@@ -34,12 +34,13 @@ logger = logging.getLogger(__name__)
 
 _TABLES: Final = (
     *("person", "death", "visit_occurrence", "visit_detail", "care_site", "condition_occurrence"),
+    "cdm_source",
     *LAYOUTS,
     *vocabulary.TABLES,
 )
 
 
-class Omop(Adapter[OmopOptions]):
+class Omop(TabularAdapter[OmopOptions]):
     """OMOP CDM 5.3 or 5.4: a database URL or file, or a folder or zip of CSV or Parquet."""
 
     name = "omop"
@@ -49,19 +50,11 @@ class Omop(Adapter[OmopOptions]):
 
     def __init__(self, location: Any, options: OmopOptions) -> None:
         super().__init__(location, options)
-        self._opened: dict[tuple[str | None, str | None], Tables] = {}
         self._first_read = threading.Lock()
-
-    def _open(self, schema: str | None, path: str | None = None) -> Tables:
-        """Open a schema of the input, or the tables at another `path`."""
-        if (schema, path) not in self._opened:
-            tables = open_tables(path or self.location, schema=schema, dates=self.options.dates)
-            self._opened[schema, path] = tables
-        return self._opened[schema, path]
 
     @cached_property
     def _tables(self) -> Tables:
-        tables = self._open(self.options.schema_name)
+        tables = self.tables
         for required in ("person", "visit_occurrence", "measurement"):
             try:
                 tables.columns(required)
@@ -80,7 +73,7 @@ class Omop(Adapter[OmopOptions]):
             # Options are kept in the dataset, and a URL may hold a password.
             raise InputError("The option vocabulary takes a schema, folder or zip, not a URL.")
         is_path = Path(place).exists() or isinstance(self._tables, Files | Frames)
-        tables = self._open(None, place) if is_path else self._open(place)
+        tables = self.open(place) if is_path else self.in_schema(place)
         tables.columns("concept")
         return tables
 
@@ -93,7 +86,7 @@ class Omop(Adapter[OmopOptions]):
         if self.options.cohort_table is None and self.options.cohort_id is None:
             return None
         schema, _, table = (self.options.cohort_table or "cohort").rpartition(".")
-        return self._open(schema or self.options.schema_name), table.lower()
+        return self.in_schema(schema or self.options.schema_name), table.lower()
 
     @cached_property
     def _visits(self) -> Visits:
@@ -122,12 +115,18 @@ class Omop(Adapter[OmopOptions]):
         self.synthetic = _says_synthetic(tables)
         return stays
 
-    def parts(self) -> list[str]:
-        present = [table for table in LAYOUTS if table in self._tables.names()]
-        return [f"{table}: {part}" for table in present for part in self._tables.parts(table)]
+    def event_tables(self) -> list[str]:
+        return [table for table in LAYOUTS if table in self._tables.names()]
 
-    def records(self, part: str) -> Iterator[pa.Table]:
-        table, _, piece = part.partition(": ")
+    def other_tables(self) -> Collection[str]:
+        return [*_TABLES, self._cohort[1]] if self._cohort else _TABLES
+
+    def holding(self, table: str) -> Tables:
+        if self._cohort and table == self._cohort[1]:
+            return self._cohort[0]
+        return self._vocabulary_tables if table in vocabulary.TABLES else self._tables
+
+    def table_records(self, table: str, part: str) -> Iterator[pa.Table]:
         with self._first_read:
             people = self._visits.icu["person_id"].drop_nulls().unique().to_list()
             meaning = partial(
@@ -136,7 +135,7 @@ class Omop(Adapter[OmopOptions]):
                 administration_types=self.options.administration_types,
             )
         records = Records(table, meaning, self.options.lab_delay, self._has_clock)
-        return records.batches(self._tables.narrowed("person_id", people), piece)
+        return records.batches(self._tables.narrowed("person_id", people), part)
 
     def diagnoses(self) -> pl.DataFrame | None:
         if "condition_occurrence" not in self._tables.names():
@@ -147,19 +146,6 @@ class Omop(Adapter[OmopOptions]):
             visits.icu, left_on="id", right_on="hospital_stay_id", how="semi"
         )
         return read_diagnoses(self._tables, hospital, self._vocabulary)
-
-    def fingerprint(self) -> str | None:
-        read = [(self._tables, _TABLES)]
-        if self._vocabulary_tables is not self._tables:
-            read.append((self._vocabulary_tables, vocabulary.TABLES))
-        if self._cohort:
-            read.append((self._cohort[0], self._cohort[1:]))
-        states = [tables.fingerprint(names) for tables, names in read]
-        return None if None in states else repr(states)
-
-    def close(self) -> None:
-        for tables in self._opened.values():
-            tables.close()
 
 
 def _says_synthetic(tables: Tables) -> bool:

@@ -1,18 +1,14 @@
 """What a site can tell the adapter about its CDM."""
 
 from datetime import date
-from typing import Literal
 
 from pydantic import Field
 
-from pulse_interop.adapters import Meaningful, Options
+from pulse_interop.adapters import Meaningful, TabularOptions
 from pulse_interop.adapters.omop import concepts
 
 
-class OmopOptions(Options):
-    schema_name: str | None = Field(
-        None, alias="schema", description="The database schema that holds the CDM"
-    )
+class OmopOptions(TabularOptions):
     vocabulary: str | None = Field(
         None, description="The schema, folder or zip of the vocabulary tables, if it is another"
     )
@@ -38,7 +34,4 @@ class OmopOptions(Options):
     )
     followed_until: date | None = Field(
         None, description="The date up to which every death is known, in hospital or not"
-    )
-    dates: Meaningful[Literal["dmy", "mdy"] | None] = Field(
-        None, description="How to read dates such as 01/02/2024: dmy or mdy"
     )

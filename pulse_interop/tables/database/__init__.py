@@ -53,6 +53,11 @@ class Database(Tables):
     def parts(self, table: str) -> list[str]:
         return self._engine.parts(self._table(table))
 
+    def in_schema(self, name: str | None) -> Self:
+        view = copy(self)
+        view._schema, view._tables = self._find_tables(name)
+        return view
+
     def narrowed(self, column: str, values: Collection[int] | Collection[str]) -> Self:
         view = copy(self)
         view._filters = {**self._filters, column: values}

@@ -116,7 +116,7 @@ class Postgres(Engine):
         return column if declared in _NATIVE_TYPES else column.cast(sa.Text)
 
     def rows(self, query: sa.Select[Any], part: str | None) -> Iterator[pa.Table]:
-        if part not in (None, WHOLE):
+        if part and part != WHOLE:
             first, end = re.findall(r"\d+", part)
             address = sa.literal_column("ctid", sa.Text)
             query = query.where(address >= f"({first},0)", address < f"({end},0)")
