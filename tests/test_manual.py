@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,9 +20,16 @@ from pulse_interop.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("model/*.md")]
 
+# Each page's Python and shell examples in the manual of release 0.2.0.
+RELEASED = json.loads((ROOT / "tests/released/0.2.0/examples.json").read_text())
+
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def whole_names(text):
+    return set(re.findall(r"[\w-]+", text))
 
 
 def page_name(page):
@@ -44,6 +52,18 @@ def demo_run(tmp_path_factory):
     return folder / "pulse-demo", run(folder / "site/bin/pulse-interop", "demo")
 
 
+@pytest.fixture
+def beside_the_demo(demo_run, tmp_path, monkeypatch):
+    shutil.copytree(demo_run[0], tmp_path / "pulse-demo")
+    monkeypatch.chdir(tmp_path)
+
+
+def run_examples(codes, page):
+    names = {"__name__": "__main__"}
+    for code in codes:
+        exec(compile(code, page, "exec"), names)
+
+
 def test_the_demo_prints_its_commands_and_ends_with_useful_risks(demo_run):
     folder, printed = demo_run
     commands = re.findall(r"^\$ pulse-interop (\w+)", printed, re.M)
@@ -58,12 +78,25 @@ def test_the_demo_prints_its_commands_and_ends_with_useful_risks(demo_run):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=page_name)
-def test_a_pages_examples_run(page, demo_run, tmp_path, monkeypatch):
-    shutil.copytree(demo_run[0], tmp_path / "pulse-demo")
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    for example in examples(page):
-        exec(compile(example, page_name(page), "exec"), names)
+def test_a_pages_examples_run(page, beside_the_demo):
+    run_examples(examples(page), page_name(page))
+
+
+@pytest.mark.parametrize("page", [name for name, page in RELEASED.items() if page["python"]])
+def test_the_released_manuals_python_runs_unchanged(page, beside_the_demo):
+    run_examples(RELEASED[page]["python"], page)
+
+
+def released_command_lines():
+    scripts = "".join(script for page in RELEASED.values() for script in page["sh"])
+    return re.findall(r"^ *pulse-interop (.*)", re.sub(r"\\\n|\n +(?=\[)", " ", scripts), re.M)
+
+
+@pytest.mark.parametrize("line", released_command_lines())
+def test_the_released_manuals_command_lines_are_still_understood(line):
+    name, *arguments = shlex.split(re.sub(r"[][]", "", line), comments=True)
+    command = typer.main.get_command(app).commands[name]
+    assert command.make_context(name, arguments).args == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_name)
@@ -82,8 +115,8 @@ def test_every_command_flag_call_and_option_is_documented():
         for flag in parameter.opts
         if flag.startswith("--")
     }
-    assert {name for name in (*commands, *flags, *pi.__all__) if name not in reference} == set()
+    assert {*commands, *flags, *pi.__all__} - whole_names(reference) == set()
 
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     options = {key for kind in sources().adapters.values() for key in kind.options_type.by_key()}
-    assert {key for key in options if key not in manual} == set()
+    assert options - whole_names(manual) == set()

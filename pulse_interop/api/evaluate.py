@@ -67,7 +67,7 @@ def evaluate(
 
     inputs = [*given.locations, model, tasks, labels, splits]
     with writing(out, written.EVALUATION, overwrite, inputs) as folder:
-        with given.opened() as dataset:
+        with given.opened(trained) as dataset:
             found = recognised(dataset, labels_of(dataset, asked))
             require_same_tasks(saved, found.question)
             result = evaluation.evaluate(

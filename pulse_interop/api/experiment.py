@@ -83,7 +83,7 @@ def experiment(
     inputs = [*given.locations, start, tasks, labels, splits, config]
     # The same experiment goes on in its folder, so `conduct` decides whether it may be replaced.
     output = Output(out, written.EXPERIMENT, overwrite=True, inputs=inputs)
-    with output.claimed(), given.opened() as dataset:
+    with output.claimed(), given.opened(earlier) as dataset:
         whole = Experiment(
             study=name,
             dataset=dataset,

@@ -1,15 +1,25 @@
 """Whatever a call was given, as a dataset."""
 
+import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final
 
 from pulse_interop.outputs import temporary_folder
 from pulse_interop.schemas.dataset import Dataset, open_dataset
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.reading import MappingRow, Reading, code_digest
+
+if TYPE_CHECKING:
+    from pulse_interop.model.trained import TrainedModel
+
+logger = logging.getLogger(__name__)
+
+# As `mapping`, it declines the one that a model keeps.
+NO_MAPPING: Final = "none"
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,16 +37,22 @@ class Input:
         return [self.data, self.mapping, *self.options.values()]
 
     @contextmanager
-    def opened(self) -> Iterator[Dataset]:
-        """Open the dataset, or convert the source's input for the length of the block."""
+    def opened(self, model: "TrainedModel | None" = None) -> Iterator[Dataset]:
+        """Open the dataset, or convert the source's input for the length of the block.
+
+        A source is read as it was when it trained `model`, but for what this call says itself.
+        """
         if self.source is None:
-            yield self._dataset()
+            dataset = self._dataset()
+            if model and self.mapping != NO_MAPPING:
+                _require_same_reading(dataset, model)
+            yield dataset
             return
 
         # Imported here: a host that only trains on datasets may lack the conversion stack.
         from pulse_interop.api.convert import convert
 
-        keywords = {"mapping": self.mapping, **self.options}
+        keywords = self.keywords(model)
         if isinstance(self.data, str | os.PathLike):
             # A file or database may be of any size.
             with temporary_folder() as folder:
@@ -44,8 +60,23 @@ class Input:
         else:
             yield convert(self.source, self.data, **keywords)
 
+    def keywords(self, model: "TrainedModel | None") -> dict[str, Any]:
+        """Return the mapping and the options to convert with, and say which the model supplies."""
+        mapping: str | Path | Sequence[MappingRow] | None = self.mapping
+        name = str(getattr(self.source, "name", self.source)).strip().lower()
+        kept = (model and model.reading(name)) or Reading(name)
+        options = {key: one for key, one in kept.options.items() if key not in self.options}
+        supplied = [f"{key}={one}" for key, one in options.items()]
+        if mapping is None and kept.mapping:
+            mapping = kept.mapping
+            supplied.insert(0, f"its mapping of {len(kept.mapping):,} codes")
+        if model and supplied:
+            logger.info(f"Reading {name} as when {model.name} was trained: {', '.join(supplied)}.")
+        return {"mapping": None if mapping == NO_MAPPING else mapping, **options, **self.options}
+
     def _dataset(self) -> Dataset:
-        if given := [*(["mapping"] if self.mapping else []), *self.options]:
+        has_mapping = self.mapping not in (None, NO_MAPPING)
+        if given := [*(["mapping"] if has_mapping else []), *self.options]:
             raise InputError(
                 f"Unknown options for a dataset: {', '.join(given)}. "
                 "A mapping or an adapter's option needs a source (--source NAME)."
@@ -56,3 +87,27 @@ class Input:
         if not isinstance(self.data, str | os.PathLike) or "://" in str(self.data):
             raise InputError("The input is not a dataset. Name its source (--source NAME).")
         return open_dataset(Path(self.data).expanduser())
+
+
+def _require_same_reading(dataset: Dataset, model: "TrainedModel") -> None:
+    """Refuse a dataset whose mapping was forgotten, and say where one was read in another way."""
+    own, kept = dataset.manifest.reading, model.reading(dataset.manifest.source)
+    if own is None or kept is None:
+        return
+    mapped = {row.digests[1] for row in kept.mapping or () if row.variable}
+    codes = set(dataset.audit_table["code"].drop_null().to_pylist())
+    if own.mapping == () and (missed := mapped & {code_digest(one.casefold()) for one in codes}):
+        raise InputError(
+            f"{model.name} was trained with a mapping for {len(missed):,} of this dataset's codes, "
+            "but the dataset was converted with none. Convert it again with that mapping, or give "
+            f"the source's own data with --source. To use it as it is, pass --mapping {NO_MAPPING}."
+        )
+    keys = sorted({*own.options, *kept.options})
+    differing = [key for key in keys if own.options.get(key) != kept.options.get(key)]
+    if set(own.concealed().mapping or ()) != set(kept.mapping or ()):
+        differing.insert(0, "mapping")
+    if differing:
+        logger.warning(
+            f"This dataset was converted with another {' and '.join(differing)} than the data "
+            f"that trained {model.name}."
+        )

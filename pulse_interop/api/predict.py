@@ -72,7 +72,7 @@ class Model:
         tasks, asked = self._risk_columns(), parse_hours(hours)
         given = Input(data, source, mapping, options)
         with writing(out, written.RISKS, overwrite, given.locations) as draft:
-            with given.opened() as dataset:
+            with given.opened(self.trained) as dataset:
                 results = self._run(dataset, asked, stay_ids)
             found, refused = results.predictions.risks, results.refused
             risks = {task: pa.array(found[task].to_numpy(), mask=refused) for task in tasks}
@@ -97,7 +97,7 @@ class Model:
     ) -> pd.DataFrame:
         """Return the rows of `predict`, with columns `embedding.0` onward in place of the risks."""
         asked = parse_hours(hours)
-        with Input(data, source, mapping, options).opened() as dataset:
+        with Input(data, source, mapping, options).opened(self.trained) as dataset:
             results = self._run(dataset, asked, stay_ids)
         vectors = np.where(results.refused[:, None], np.nan, results.predictions.embeddings)
         columns = {f"embedding.{index}": column for index, column in enumerate(vectors.T)}
@@ -133,7 +133,7 @@ class Model:
         asked, given = parse_hours(hours), Input(data, source, mapping, options)
         with (
             writing(out, written.PICTURE, overwrite, given.locations) as draft,
-            given.opened() as dataset,
+            given.opened(self.trained) as dataset,
         ):
             if stay is None and (count := dataset.stay_table.num_rows) > 1:
                 raise InputError(f"The input has {count:,} stays. Choose one, with stay=ID.")

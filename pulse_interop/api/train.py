@@ -67,7 +67,9 @@ def pretrain(
 
     def train(work: Path | None) -> TrainedModel:
         with ExitStack() as stack:
-            datasets = [_split(stack.enter_context(one.opened()), split) for one, split in inputs]
+            datasets = [
+                _split(stack.enter_context(one.opened(earlier)), split) for one, split in inputs
+            ]
             return pretraining.pretrain(datasets, plan, earlier, work)
 
     return _saved(train, out, overwrite, plan, [*given.locations, start, splits, config])
@@ -112,7 +114,7 @@ def finetune(
         with ExitStack() as stack:
             labelled = []
             for one, split in inputs:
-                dataset = stack.enter_context(one.opened())
+                dataset = stack.enter_context(one.opened(earlier))
                 found = recognised(dataset, labels_of(dataset, asked))
                 labelled.append((_split(dataset, split, found.stay_ids), found))
             origin = earlier.name if earlier else f"a new {plan.preset} model"

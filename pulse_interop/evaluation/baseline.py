@@ -110,7 +110,7 @@ def _known(
     # A treatment's 0 says that it was not given. For a rate, that is a reading like any other.
     flags = [one.name for one in variables().values() if one.zero_is_absent]
     not_given = pc.field("event").isin(flags) & (pc.coalesce(pc.field("value"), 1.0) == 0)
-    for shard in dataset.shards(columns):
+    for shard in dataset.clinical_shards(columns):
         events = shard.filter(~not_given)
         rows = pc.index_in(events["stay_id"], stay_ids).cast(pa.int64())
         wanted = pc.and_(is_known(events, hours, draw_times=draw_times), rows.is_valid())

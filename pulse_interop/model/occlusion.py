@@ -37,7 +37,7 @@ class Occlusion:
         own = pc.field("stay_id") == stay_id
         read = [name for name in model.tokenizer.variables if name not in withheld]
         chosen = own & pc.field("event").isin(pa.array(read, pa.string()))
-        shards = [EVENTS.empty_table(), *(shard.filter(chosen) for shard in dataset.shards())]
+        shards = [EVENTS.empty_table(), *(one.filter(chosen) for one in dataset.clinical_shards())]
         draw_times = model.tokenizer.settings.draw_times
         self._events = known_at(pa.concat_tables(shards), hour, draw_times=draw_times)
         self._dataset = replace(dataset, stay_table=dataset.stay_table.filter(own), path=None)

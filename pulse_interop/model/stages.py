@@ -8,6 +8,7 @@ from typing import Any, Final, Self
 import pyarrow as pa
 
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.reading import Reading
 
 # The data of the bundled model up to format 2, whose stages did not say that they were public.
 _FORMAT_2_PUBLIC_DATA: Final = "99498e9b9daea77e43cee16554abe9b8"
@@ -29,6 +30,8 @@ class Stage:
     digests: tuple[str, ...] = ()
     # True for the open datasets that trained the bundled model, and false for a site's own.
     public: bool = False
+    # None for a model of format 2 or earlier, which did not keep it.
+    reading: Reading | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -36,7 +39,11 @@ class Stage:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         implied = {"public": fields["fingerprint"] == _FORMAT_2_PUBLIC_DATA}
-        return cls(**{**implied, **fields, "digests": tuple(fields.get("digests", ()))})
+        parsed = {
+            "digests": tuple(fields.get("digests", ())),
+            "reading": Reading.from_json(fields["reading"]) if fields.get("reading") else None,
+        }
+        return cls(**{**implied, **fields, **parsed})
 
     def has_same_ids(self, dataset: Dataset) -> bool:
         """Whether the dataset is shown to give this stage's patients the ids that they had then."""
@@ -52,4 +59,4 @@ def dataset_digests(dataset: Dataset) -> tuple[str, ...]:
     stays: pa.Table = dataset.stay_table.select(["stay_id", "patient_id", "age", "sex", "los"])
     of_stays = hashlib.sha256(repr(stays.sort_by("stay_id").to_pydict()).encode()).hexdigest()[:32]
     manifest = dataset.manifest
-    return tuple(filter(None, (manifest.fingerprint, getattr(manifest, "origin", ""), of_stays)))
+    return tuple(filter(None, (manifest.fingerprint, manifest.origin, of_stays)))

@@ -152,7 +152,7 @@ class Tokenizer(ABC):
         passed = 0
         for dataset, stays in sources:
             stay_ids = stays["stay_id"].combine_chunks()
-            for shard in dataset.shards(ENCODED.names, encoded=True):
+            for shard in dataset.clinical_shards(ENCODED.names, encoded=True):
                 stay = places(shard["stay_id"], stay_ids)
                 variable = places(shard["event"], self.vocabulary.names)
                 offset = shard["offset"].to_numpy()

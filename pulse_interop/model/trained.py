@@ -24,6 +24,7 @@ from pulse_interop.outputs import Output
 from pulse_interop.schemas import written
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
+from pulse_interop.schemas.reading import Reading
 from pulse_interop.tasks.hours import EVERY_HOUR, Hours
 from pulse_interop.tasks.question import Question
 
@@ -56,6 +57,11 @@ class TrainedModel:
     @property
     def architecture(self) -> Architecture:
         return ARCHITECTURES[self.tokenizer.settings.form]
+
+    def reading(self, source: str) -> Reading | None:
+        """Return how the site's data of this source was read when it last trained the model."""
+        own = (stage.reading for stage in reversed(self.history) if not stage.public)
+        return next((one for one in own if one and one.source == source), None)
 
     @cached_property
     def version(self) -> str:

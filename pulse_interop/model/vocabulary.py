@@ -136,7 +136,7 @@ def _common_names(
     columns = list({"stay_id", *(column for group in groups for column in group)})
     for dataset, chosen in stays:
         patients = chosen["patient_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-        for shard in dataset.shards(columns, encoded=True):
+        for shard in dataset.clinical_shards(columns, encoded=True):
             stay = places(shard["stay_id"], chosen["stay_id"].combine_chunks())
             shard = shard.filter(stay >= 0).append_column("patient", [patients[stay[stay >= 0]]])
             for group in groups:

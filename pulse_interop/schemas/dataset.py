@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Final, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.schemas import gcs
 from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.events import AUDIT, EVENTS
 from pulse_interop.schemas.fingerprint import events_digest, fingerprint
@@ -77,6 +78,13 @@ class Dataset:
                     for name in columns
                 }
             )
+
+    def clinical_shards(
+        self, columns: Sequence[str] = EVENTS.names, *, encoded: bool = False
+    ) -> Iterator[pa.Table]:
+        """Yield the shards as models and labels read them: with the GCS totals of charted parts."""
+        for shard in self.shards(list({*columns, *gcs.COLUMNS}), encoded=encoded):
+            yield gcs.with_gcs_totals(shard).select(columns)
 
     def _read(self, file: Path, columns: list[str], encoded: list[str]) -> pa.Table:
         return read_parquet(file, self.manifest.checksums.get(file.name), columns, encoded)

@@ -45,6 +45,7 @@ def stage_of(data: SplitDataset, stage: str, stays: int, settings: Settings) -> 
         stays=stays,
         settings={"seed": settings.seed, **asdict(getattr(settings, stage))},
         digests=dataset_digests(data.dataset),
+        reading=manifest.reading and manifest.reading.concealed(),
     )
 
 

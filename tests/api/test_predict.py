@@ -220,7 +220,7 @@ WITHOUT_CONVERSION = """
 import sys
 from importlib.machinery import PathFinder
 find = PathFinder.find_spec
-absent = "polars", "pydantic", "duckdb", "pint", "orjson", "isal", "pluggy", "sqlalchemy", "fhir"
+absent = "polars", "duckdb", "pint", "orjson", "isal", "pluggy", "sqlalchemy", "fhir"
 PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
 from pulse_interop.cli import main
 main()

@@ -17,8 +17,9 @@ def hospital(stays=300, source="ward"):
     """Two stays a patient, a small second site, a variable of its own, and some surprises."""
     series = SERIES | {"local/score": ("chart", None, 6, 5, 1, 1)}
     data, number = ward(stays, series=series, source=source), np.arange(stays)
+    suffix = "" if source == "ward" else f"-{source}"
     columns = {
-        "patient_id": [f"patient-{one // 2}" for one in number],
+        "patient_id": [f"patient-{one // 2}{suffix}" for one in number],
         "site": np.where(number < 8, "annex", "main"),
         "los": 2.5 + number % 2,
         "observed_until": 2.5 + number % 2,

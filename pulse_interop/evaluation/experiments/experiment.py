@@ -69,9 +69,7 @@ class Experiment:
         return {
             "study": self.study,
             "source": self.dataset.manifest.source,
-            "dataset": self.dataset.manifest.fingerprint,
-            # Another mapping changes the audit, though it may leave the fingerprint.
-            "audit": _digest(self.dataset.audit_table.to_pydict()),
+            "dataset": self.dataset.fingerprint,
             "tasks": [task.name for task in self.labels.targets],
             "hours": hours.single or str(hours),
             "labels": hashlib.sha256(labelled).hexdigest()[:12],

@@ -6,11 +6,11 @@ from statistics import median
 import numpy as np
 import pytest
 
+from pulse_interop.model.blocks.tokenizer import BlockTokenizer
 from pulse_interop.model.hourly.history import History
 from pulse_interop.model.hourly.scores import scores
 from pulse_interop.model.hourly.statistics import NEVER, STATISTICS, followed_by, statistics
 from pulse_interop.model.settings import TokenSettings
-from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.vocabulary import KnownVariable, Vocabulary
 from pulse_interop.schemas.cut import known_at
 from tests.tasks.worked import dataset, event, stay
@@ -26,7 +26,7 @@ VOCABULARY = Vocabulary(
 
 
 def found(data, stays, hours, draw_times=False):
-    encoded = Tokenizer(TokenSettings(), VOCABULARY).encode([(data, data.stay_table)], np.inf)
+    encoded = BlockTokenizer(TokenSettings(), VOCABULARY).encode([(data, data.stay_table)], np.inf)
     stays, hours = np.asarray(stays), np.asarray(hours, dtype=float)
     history = History.of(encoded.gathered(), stays, hours, VOCABULARY, draw_times=draw_times)
     return statistics(history, hours, VOCABULARY), history.events
