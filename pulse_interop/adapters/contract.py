@@ -6,6 +6,7 @@ specimens, copies and units, is decided once, in `harmonize`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Final, Generic, TypeAlias, TypeVar
 from zoneinfo import available_timezones
@@ -223,6 +224,11 @@ class Adapter(ABC, Generic[OptionsT]):
     kinds: Collection[str] = ()
     # True when the source says that its patients are invented.
     synthetic: bool = False
+    # True when patients' and stays' ids are those of FHIR Patients and Encounters.
+    has_fhir_ids: ClassVar[bool] = False
+    # Set before any reading, when only the patients in an ICU at one moment are wanted. To be
+    # quick, leave out the patients who were in none within a day of it, whatever the time zone.
+    moment: datetime | None = None
 
     def __init__(self, location: Any, options: OptionsT) -> None:
         """`location` is what the user gave: a path or URL as text, or an object in memory."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 from pulse_interop.outputs import temporary_folder
 from pulse_interop.schemas.dataset import Dataset, open_dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.reading import MappingRow, Reading, code_digest
+from pulse_interop.schemas.reading import MappingRow, Reading
 
 if TYPE_CHECKING:
     from pulse_interop.model.trained import TrainedModel
@@ -94,13 +94,11 @@ def _require_same_reading(dataset: Dataset, model: "TrainedModel") -> None:
     own, kept = dataset.manifest.reading, model.reading(dataset.manifest.source)
     if own is None or kept is None:
         return
-    mapped = {row.digests[1] for row in kept.mapping or () if row.variable}
-    codes = set(dataset.audit_table["code"].drop_null().to_pylist())
-    if own.mapping == () and (missed := mapped & {code_digest(one.casefold()) for one in codes}):
+    if kept.mapping and not own.mapping:
         raise InputError(
-            f"{model.name} was trained with a mapping for {len(missed):,} of this dataset's codes, "
-            "but the dataset was converted with none. Convert it again with that mapping, or give "
-            f"the source's own data with --source. To use it as it is, pass --mapping {NO_MAPPING}."
+            f"{model.name} was trained on data that was read with a mapping, but this dataset was "
+            "converted with none. Convert it again with that mapping, or give the source's own "
+            f"data with --source. To use the dataset as it is, pass --mapping {NO_MAPPING}."
         )
     keys = sorted({*own.options, *kept.options})
     differing = [key for key in keys if own.options.get(key) != kept.options.get(key)]

@@ -19,7 +19,7 @@ def run(*command):
 
 
 def test_a_model_tuned_on_postgresql_applies_its_mapping_unasked(
-    postgres, open_data, demo, tmp_path, caplog
+    postgres, open_data, demo, tmp_path
 ):
     postgres.load(open_data / "mimic-iv-omop-demo/csv", "kept_mapping")
     commonest = demo("omop").audit().sort_values("rows").groupby("variable")["code"].last()
@@ -29,15 +29,16 @@ def test_a_model_tuned_on_postgresql_applies_its_mapping_unasked(
     training = ["--mapping", mapping, "--set", "lab_delay=300", "--epochs", 1]
     run("finetune", *source, *training, "--out", model)
 
-    def risks(*flags):
-        run("predict", model, *source, *flags, "--out", tmp_path / "risks.csv", "--overwrite")
-        return pd.read_csv(tmp_path / "risks.csv")
+    def predict(*flags):
+        out = tmp_path / "risks.csv"
+        return run("predict", model, *source, *flags, "--out", out, "--overwrite"), pd.read_csv(out)
 
-    with caplog.at_level("INFO"):
-        unasked = risks()
-    assert "as when model was trained: its mapping of 2 codes, lab_delay=300" in caplog.text
-    pd.testing.assert_frame_equal(unasked, risks("--mapping", mapping, "--set", "lab_delay=300"))
-    assert not unasked.equals(risks("--mapping", "none"))
+    printed, unasked = predict()
+    assert "as when model was trained: its mapping of 2 codes, lab_delay=300" in printed
+    pd.testing.assert_frame_equal(
+        unasked, predict("--mapping", mapping, "--set", "lab_delay=300")[1]
+    )
+    assert not unasked.equals(predict("--mapping", "none")[1])
     stored = (model / "training.json").read_text()
     assert not any(text in stored for text in ("kept_mapping", postgres.password, "127.0.0.1"))
 

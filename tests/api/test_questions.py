@@ -30,7 +30,9 @@ def test_a_model_is_evaluated_against_the_outcome_that_it_learned(site, tmp_path
 
     scores = pi.evaluate(model, site, all_stays=True).tasks["los_7d"].scores
     risks = model.predict(site).set_index("stay_id")["los_7d"]
-    both = pd.concat([own["los_7d"], risks], axis=1, keys=["label", "risk"]).dropna()
+    both = pd.concat(
+        [own.set_index("stay_id")["los_7d"], risks], axis=1, keys=["label", "risk"]
+    ).dropna()
     assert scores.values["auroc"] == pytest.approx(roc_auc_score(both["label"], both["risk"]))
 
     with pytest.raises(pi.InputError, match="trained for another los_7d"):

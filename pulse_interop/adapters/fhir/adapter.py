@@ -27,6 +27,7 @@ class FhirAdapter(Adapter[FhirOptions]):
     """HL7 FHIR R4, R4B or R5: a Bundle, a folder, NDJSON or a server's base URL."""
 
     name = "fhir"
+    has_fhir_ids = True
     options_type = FhirOptions
     mappings = (mimic_items.MAPPING, standard_codes.MAPPING)
 
