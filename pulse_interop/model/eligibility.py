@@ -13,7 +13,7 @@ from pulse_interop.tasks.hours import USUAL_HOUR, Hours
 MIN_EVENTS: Final = 10
 MIN_VARIABLES: Final = 3
 # An ICU charts about hourly, so an open stay with nothing for longer has not got that far.
-SILENT_HOURS: Final = 2
+SILENT_HOURS: Final = 4
 _SECOND: Final = 1 / 3600
 
 

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Final, Self
 
 import pyarrow as pa
 
+from pulse_interop.model.charting import Charting, charting_from_json
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.reading import Reading
 
@@ -32,6 +33,7 @@ class Stage:
     public: bool = False
     # None for a model of format 2 or earlier, which did not keep it.
     reading: Reading | None = None
+    charting: dict[str, Charting] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -42,6 +44,7 @@ class Stage:
         parsed = {
             "digests": tuple(fields.get("digests", ())),
             "reading": Reading.from_json(fields["reading"]) if fields.get("reading") else None,
+            "charting": charting_from_json(fields.get("charting", {})),
         }
         return cls(**{**implied, **fields, **parsed})
 

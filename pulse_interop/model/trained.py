@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from transformers.utils import logging as transformers_logging
 
 from pulse_interop.model.architectures import ARCHITECTURES, Architecture
+from pulse_interop.model.charting import Charting
 from pulse_interop.model.network import PulseModel
 from pulse_interop.model.processes import choose_device
 from pulse_interop.model.stages import Stage
@@ -62,6 +63,21 @@ class TrainedModel:
         """Return how the site's data of this source was read when it last trained the model."""
         own = (stage.reading for stage in reversed(self.history) if not stage.public)
         return next((one for one in own if one and one.source == source), None)
+
+    @cached_property
+    def charting(self) -> dict[str, list[Charting]]:
+        """How each variable that it reads was charted in each of `charted_datasets`."""
+        each = [stage.charting for stage in self.charted_datasets]
+        found = {
+            name: [one[name] for one in each if name in one] for name in self.tokenizer.variables
+        }
+        return {name: several for name, several in found.items() if several}
+
+    @property
+    def charted_datasets(self) -> list[Stage]:
+        """The site's own datasets or, if none has trained the model, the public ones."""
+        own = [stage for stage in self.history if not stage.public] or self.history
+        return list({stage.fingerprint: stage for stage in own if stage.charting}.values())
 
     @cached_property
     def version(self) -> str:

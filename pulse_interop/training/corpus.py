@@ -14,6 +14,7 @@ import pyarrow as pa
 import torch
 
 from pulse_interop.model.architectures import ARCHITECTURES
+from pulse_interop.model.charting import measure_charting
 from pulse_interop.model.config import PulseConfig
 from pulse_interop.model.guard import off_scale, sampled_stays
 from pulse_interop.model.network import PulseModel
@@ -46,6 +47,7 @@ def stage_of(data: SplitDataset, stage: str, stays: int, settings: Settings) -> 
         settings={"seed": settings.seed, **asdict(getattr(settings, stage))},
         digests=dataset_digests(data.dataset),
         reading=manifest.reading and manifest.reading.concealed(),
+        charting=measure_charting(data.dataset, data.stays("train")),
     )
 
 
