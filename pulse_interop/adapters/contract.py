@@ -21,18 +21,9 @@ from pulse_interop.tables import archives
 Frame: TypeAlias = Any
 
 # Give every time as it was written: a timestamp with no zone is a reading of the local clock, one
-# with a zone is an instant, and a date is a date alone. A column that mixes them is a WRITTEN_TIME.
+# with a zone is an instant, and a date is a date alone. A column that mixes them is text, or a
+# `tables.WRITTEN_TIME`.
 _TIME = pa.timestamp("us")
-WRITTEN_TIME: Final = pa.struct(
-    [
-        # In UTC where `utc_offset` is given, and otherwise as the clock read.
-        ("time", _TIME),
-        # True for a date alone, whose `time` is its midnight. The field may be left out.
-        ("is_date", pa.bool_()),
-        # Seconds ahead of UTC, or null where no zone was written. The field may be left out.
-        ("utc_offset", pa.int32()),
-    ]
-)
 
 # Only `stay_id` is required. Give each time as a timestamp or as days from ICU admission.
 # Ids may be integers, and `sex` and the death flags may be in any common spelling.
@@ -51,6 +42,8 @@ RAW_STAYS: Final = pa.schema(
         # overlaps or follows. Such rows may share a `stay_id`. Left null, only stays that overlap
         # are joined. False keeps the row apart.
         ("may_merge", pa.bool_()),
+        # False for a visit that is given only because it may be part of a chosen visit's stay.
+        ("is_chosen", pa.bool_()),
         # True where the patient had not left: an end is then only the time of the extract. False
         # where they had, though no end is recorded. Left null, an empty end means an open stay,
         # unless the table has no column for the end.

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from enum import IntEnum
-from typing import Any, TypeAlias
+from enum import IntEnum, auto
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -16,29 +16,38 @@ class Fate(IntEnum):
     """What became of a raw record. Those from `REFUSED` on were dropped."""
 
     KEPT = 0
-    FRACTION = 1
-    VALUE_UNIT_UNCERTAIN = 2
-    VALUE_NO_WEIGHT = 3
-    VALUE_IMPOSSIBLE = 4
-    REFUSED = 5
-    NO_CODE = 6
-    NO_STAY = 7
-    NO_TIME = 8
-    BEFORE_STAY = 9
-    AFTER_STAY = 10
-    NO_NUMBER = 11
-    UNIT_UNCERTAIN = 12
-    IMPOSSIBLE = 13
-    REPEATED = 14
+    FRACTION = auto()
+    DAY_END = auto()
+    NOT_GIVEN = auto()
+    AMOUNT_CONTRADICTED = auto()
+    VALUE_UNIT_UNCERTAIN = auto()
+    VALUE_NO_WEIGHT = auto()
+    VALUE_IMPOSSIBLE = auto()
+    REFUSED = auto()
+    NO_CODE = auto()
+    NO_STAY = auto()
+    NO_TIME = auto()
+    BEFORE_STAY = auto()
+    AFTER_STAY = auto()
+    NO_NUMBER = auto()
+    UNIT_UNCERTAIN = auto()
+    IMPOSSIBLE = auto()
+    UNKNOWN_MODE = auto()
+    NOT_ARTERIAL = auto()
+    RETRACTED = auto()
+    REPEATED = auto()
 
 
-NOTES = {
+NOTES: Final = {
     Fate.FRACTION: "a fraction, read as a percentage",
+    Fate.DAY_END: "no time of day, so known at that day's end",
+    Fate.NOT_GIVEN: "held, stopped or switched off, so not given",
+    Fate.AMOUNT_CONTRADICTED: "amount withheld: it is negative, or contradicts the rate",
     Fate.VALUE_UNIT_UNCERTAIN: "value withheld: unit missing or not convertible",
     Fate.VALUE_NO_WEIGHT: "value withheld: no weight known yet",
     Fate.VALUE_IMPOSSIBLE: "value withheld: outside the possible range",
 }
-REASONS = {
+REASONS: Final = {
     Fate.NO_CODE: "no code",
     Fate.NO_STAY: "not of an ICU stay",
     Fate.NO_TIME: "no time",
@@ -47,6 +56,9 @@ REASONS = {
     Fate.NO_NUMBER: "no number",
     Fate.UNIT_UNCERTAIN: "unit missing or not convertible",
     Fate.IMPOSSIBLE: "outside the possible range",
+    Fate.UNKNOWN_MODE: "ventilator mode not recognised",
+    Fate.NOT_ARTERIAL: "a blood gas that is not arterial",
+    Fate.RETRACTED: "retracted by another row",
     Fate.REPEATED: "repeats or is replaced by another row",
 }
 

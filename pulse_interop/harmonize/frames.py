@@ -4,13 +4,24 @@ import pyarrow as pa
 
 from pulse_interop.adapters.contract import Frame
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables import CODE, typed_table
+from pulse_interop.tables import CODE, TIME, WRITTEN_TIME, typed_table
 
 
 def to_arrow(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:
-    """Return the frame with all of `schema`'s columns; those that it lacks are null."""
+    """Return the frame's own columns, with each time as a WRITTEN_TIME."""
     table = _checked(frame, schema, what)
-    return typed_table(table, dict(zip(schema.names, schema.types, strict=True)), f"The {what}")
+    wanted = {name: kind for name, kind in _types(schema).items() if name in table.column_names}
+    return typed_table(table, wanted, f"The {what}")
+
+
+def with_all_columns(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Add the columns of `schema` that a table from `to_arrow` lacks, as nulls."""
+    return pa.table(
+        {
+            name: table[name] if name in table.column_names else pa.nulls(table.num_rows, kind)
+            for name, kind in _types(schema).items()
+        }
+    )
 
 
 def to_batch(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:
@@ -21,12 +32,21 @@ def to_batch(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:
         kind = schema.field(name).type
         if kind == pa.string():
             kind = found if name.endswith("_id") and pa.types.is_integer(found) else CODE
+        elif kind == TIME and found != TIME:
+            kind = WRITTEN_TIME
         if found != kind:
             wanted[name] = kind
     typed = typed_table(table, wanted, f"The {what}")
     return pa.table(
         {name: (typed if name in wanted else table)[name] for name in table.column_names}
     )
+
+
+def _types(schema: pa.Schema) -> dict[str, pa.DataType]:
+    return {
+        field.name: WRITTEN_TIME if pa.types.is_temporal(field.type) else field.type
+        for field in schema
+    }
 
 
 def _checked(frame: Frame, schema: pa.Schema, what: str) -> pa.Table:

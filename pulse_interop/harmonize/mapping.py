@@ -49,12 +49,14 @@ class Rules:
             checked.append(MappingRow(row.code, rule.variable and rule.variable.name, rule.unit))
         self.rows = tuple(dict.fromkeys(checked))
 
+    def exact(self, code: str) -> Rule | None:
+        exact, any_case = code_digest(code), code_digest(code.casefold())
+        return self._exact.get(exact) or self._any_case.get(any_case)
+
     def find(self, codes: Sequence[str]) -> Rule | None:
         """Return the rule of the first code that has one, trying patterns last."""
-        for code in codes:
-            exact, any_case = code_digest(code), code_digest(code.casefold())
-            if rule := self._exact.get(exact) or self._any_case.get(any_case):
-                return rule
+        if rule := next(filter(None, map(self.exact, codes)), None):
+            return rule
         matches = (rule for code in codes for found, rule in self._patterns if found.match(code))
         return next(matches, None)
 
@@ -72,6 +74,10 @@ class Mapping:
 
     def rule(self, codes: Sequence[str]) -> Rule:
         return next(filter(None, (layer.find(codes) for layer in self._layers)), Rule())
+
+    def exact_rule(self, code: str) -> Rule:
+        """Return the site's rule for this very code, which no pattern gives."""
+        return self._layers[0].exact(code) or Rule()
 
     def absent(self, codes: Iterable[str]) -> list[str]:
         """List the codes that the site's file maps to a variable and that are not among `codes`.

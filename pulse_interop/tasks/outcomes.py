@@ -108,7 +108,11 @@ def _dies_by(horizon: pl.Expr, hours: float) -> pl.Expr:
 
 def _lasts_over(length: str, limit: int) -> pl.Expr:
     still_here = pl.when(in_seconds("observed_until") > limit).then(True)
-    return pl.coalesce(in_seconds(length) > limit, still_here)
+    longer = in_seconds(length) > limit
+    if length == "los":
+        # A discharge with only a date lies anywhere between `observed_until` and `los`.
+        longer = pl.when(~longer).then(False)
+    return pl.coalesce(longer, still_here)
 
 
 def _returns_within(limit: int) -> pl.Expr:

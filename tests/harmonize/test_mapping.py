@@ -57,7 +57,7 @@ def test_a_wrong_row_is_named(mapped, rows, message):
 
 def test_a_code_that_the_data_lacks_is_pointed_out(tmp_path, caplog):
     (tmp_path / "site.csv").write_text("code,variable\npluse,hr\nRR,resp\n")
-    stays = [stay(stay_id=str(number)) for number in range(10)]
+    stays = [stay(stay_id=str(number), patient_id=None) for number in range(10)]
     rows = [record("pulse", 1, 80), record("rr", 1, 20)]
     convert(rows, stays, mapping=tmp_path / "site.csv", out=tmp_path / "out")
     assert "1 of your mapping's codes, such as pluse." in caplog.text

@@ -78,7 +78,8 @@ def test_sex_is_read_in_common_spellings_and_never_from_a_number():
 
 
 def test_a_hospital_stays_diagnoses_go_to_each_of_its_icu_stays():
-    stays = [stay(hospital_stay_id="h"), stay(stay_id="2", hospital_stay_id="h", admitted_at=at(1))]
+    later = stay(stay_id="2", hospital_stay_id="h", admitted_at=at(80), discharged_at=at(90))
+    stays = [stay(hospital_stay_id="h"), later]
     diagnoses = [
         {"hospital_stay_id": "h", "system": "icd9", "code": "038.9"},
         {"stay_id": "2", "system": "icd10", "code": "i10 "},

@@ -17,11 +17,11 @@ from pulse_interop.harmonize.engine.runs import (
     sorted_runs,
 )
 from pulse_interop.harmonize.engine.summary import harmonize_shard, ids_of, summarize
-from pulse_interop.harmonize.gather import Gatherer
-from pulse_interop.harmonize.items import Catalogue
+from pulse_interop.harmonize.events.items import Catalogue
+from pulse_interop.harmonize.events.placement import StayIndex
+from pulse_interop.harmonize.events.records import Gatherer
+from pulse_interop.harmonize.events.rows import Rows
 from pulse_interop.harmonize.mapping import Mapping
-from pulse_interop.harmonize.placement import StayIndex
-from pulse_interop.harmonize.rows import Rows
 from pulse_interop.harmonize.stays import harmonize_stays
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS
@@ -29,9 +29,9 @@ from pulse_interop.schemas.events import EVENTS
 
 def convert_in_memory(adapter: Adapter[Any], mapping: Mapping) -> Dataset:
     """Give the same tables as `convert_to_folder`, by the same steps."""
-    admissions = harmonize_stays(adapter.stays())
-    stays = admissions.table
-    gatherer = Gatherer(StayIndex(stays))
+    admissions = harmonize_stays(adapter)
+    stays = admissions.ids
+    gatherer = Gatherer(StayIndex(admissions))
     records = (frame for part in adapter.parts() for frame in adapter.records(part))
     runs = list(sorted_runs(gatherer.rows(records), math.inf))
     catalogue = Catalogue(gatherer.items, mapping)

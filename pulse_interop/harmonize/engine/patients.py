@@ -7,8 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from pulse_interop.harmonize.items import Catalogue
-from pulse_interop.harmonize.rows import Rows
+from pulse_interop.harmonize.events.items import Catalogue
+from pulse_interop.harmonize.events.rows import Rows
 from pulse_interop.schemas.cut import changes
 from pulse_interop.schemas.dataset import PATIENT_COUNTS
 
@@ -19,8 +19,8 @@ class PatientCounter:
     def __init__(self, catalogue: Catalogue) -> None:
         self._numbers: dict[tuple[str, str | None, str | None], int] = {}
         items = list(zip(catalogue.items, catalogue.meanings, strict=True))
-        units = [("source_unit", item.code, meaning.source_unit) for item, meaning in items]
-        labels = [("label", item.code, item.label) for item, _ in items]
+        units = [("source_unit", meaning.code, meaning.source_unit) for _, meaning in items]
+        labels = [("label", meaning.code, item.label) for item, meaning in items]
         self._of_items = [
             np.array([self._numbers.setdefault(name, len(self._numbers)) for name in names], int)
             for names in (units, labels)

@@ -22,9 +22,9 @@ from pulse_interop.harmonize.engine.stages import (
     write_shard,
 )
 from pulse_interop.harmonize.engine.summary import ids_of, summarize
-from pulse_interop.harmonize.items import Catalogue
+from pulse_interop.harmonize.events.items import Catalogue
+from pulse_interop.harmonize.events.placement import StayIndex
 from pulse_interop.harmonize.mapping import Mapping
-from pulse_interop.harmonize.placement import StayIndex
 from pulse_interop.harmonize.stays import Admissions, harmonize_stays
 from pulse_interop.outputs import Output
 from pulse_interop.schemas.dataset import shard_path, write_all_but_events
@@ -46,12 +46,12 @@ def convert_to_folder(
         progress.begin("Finding stays")
         # Taken first, so that a change during the run is seen by the next one.
         fingerprint = adapter.fingerprint() or uuid.uuid4()
-        admissions = harmonize_stays(adapter.stays())
+        admissions = harmonize_stays(adapter)
         names = list(adapter.parts())
         inputs = (adapter.name, adapter.options.model_dump_json(), fingerprint, names)
         runs = stage_folder(output, "runs", inputs)
 
-        index = StayIndex(admissions.table)
+        index = StayIndex(admissions)
         on_rows = progress.count_rows if isinstance(executor, ThreadPoolExecutor) else None
         readings = [
             partial(read_part, adapter, name, index, runs / f"{number}", budget.run_bytes, on_rows)
@@ -86,9 +86,10 @@ def convert_to_folder(
 
 def _warn_of_typos(mapping: Mapping, catalogue: Catalogue, admissions: Admissions) -> None:
     # A few stays lack most codes anyway.
-    if admissions.table.num_rows < 10:
+    if admissions.ids.num_rows < 10:
         return
-    if absent := mapping.absent(code for item in catalogue.items for code in item.codes):
+    codes = (code for item in catalogue.items for code in item.codes)
+    if absent := mapping.absent([*codes, *(meaning.code or "" for meaning in catalogue.meanings)]):
         logger.warning(
             f"The data has no rows for {len(absent):,} of your mapping's codes, such as "
             f"{', '.join(absent[:3])}. Write each as the dataset's `code` column does."
@@ -107,7 +108,7 @@ def _plan(
         dropped.update(renumbered_tally(part.dropped, numbers))
         numbers_by_file.update({run.file: numbers for run in part.runs})
         rows_by_stay.update(part.rows_by_stay)
-    ranges = plan_shards(rows_by_stay, admissions.table, budget.shard_rows)
+    ranges = plan_shards(rows_by_stay, admissions.ids, budget.shard_rows)
     found = extents((run for part in parts for run in part.runs), ranges)
     shards = [
         Shard(

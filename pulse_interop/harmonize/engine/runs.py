@@ -9,8 +9,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from pulse_interop.harmonize.order import MAX_SHARD_STAYS, argsort
-from pulse_interop.harmonize.placement import DROPPED
+from pulse_interop.harmonize.events.order import MAX_SHARD_STAYS, argsort
+from pulse_interop.harmonize.events.placement import DROPPED
 from pulse_interop.schemas.cut import changes
 
 # A shard reads whole blocks, so small ones waste little on other shards' stays.

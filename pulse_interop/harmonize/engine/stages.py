@@ -25,10 +25,10 @@ from pulse_interop.harmonize.engine.runs import (
     write_run,
 )
 from pulse_interop.harmonize.engine.summary import ShardReport, harmonize_shard
-from pulse_interop.harmonize.gather import Gatherer
-from pulse_interop.harmonize.items import Catalogue, Item
-from pulse_interop.harmonize.placement import StayIndex
-from pulse_interop.harmonize.rows import Rows
+from pulse_interop.harmonize.events.items import Catalogue, Item
+from pulse_interop.harmonize.events.placement import StayIndex
+from pulse_interop.harmonize.events.records import Gatherer
+from pulse_interop.harmonize.events.rows import Rows
 from pulse_interop.schemas.parquet import write_parquet
 from pulse_interop.tables.streams import prefetched
 

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.contract import Adapter
-from pulse_interop.harmonize.assemble import assemble
-from pulse_interop.harmonize.audit import Tally
+from pulse_interop.harmonize.audit import Tally, audit_table
 from pulse_interop.harmonize.engine.patients import PatientCounter
 from pulse_interop.harmonize.events import ShardSummary, build_events
-from pulse_interop.harmonize.items import Catalogue
+from pulse_interop.harmonize.events.items import Catalogue
+from pulse_interop.harmonize.events.rows import Rows
 from pulse_interop.harmonize.mapping import Mapping
-from pulse_interop.harmonize.rows import Rows
 from pulse_interop.harmonize.stays import Admissions
+from pulse_interop.harmonize.stays.deaths import without_one_sided
+from pulse_interop.harmonize.stays.diagnoses import harmonize_diagnoses
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
@@ -60,7 +62,7 @@ def harmonize_shard(
 
 def ids_of(admissions: Admissions, stays: range) -> pa.Table:
     # Copied, since a slice would take every stay's ids with it to a cluster's worker.
-    return admissions.table.select(["stay_id", "patient_id"]).take(pa.array(stays, pa.int64()))
+    return admissions.ids.take(pa.array(stays, pa.int64()))
 
 
 def summarize(
@@ -73,7 +75,12 @@ def summarize(
 ) -> Dataset:
     """Return the dataset without its event shards."""
     summaries = [shard.summary for shard in shards]
-    stays, diagnoses, audit = assemble(adapter, admissions, catalogue, dropped, summaries)
+    stays = admissions.finish(_last_records(summaries))
+    diagnoses, diagnosis_audit = harmonize_diagnoses(adapter.diagnoses(), stays, admissions.visits)
+    fates = Counter(dropped)
+    for summary in summaries:
+        fates.update(summary.fates)
+    audit = audit_table([*catalogue.audit(fates), *admissions.audit, *diagnosis_audit])
     audit = PatientCounter(catalogue).with_counts(audit, (shard.patients for shard in shards))
     kept = audit.filter((pc.field("table") == "events") & pc.field("reason").is_null())
     kept_kinds = kept["kind"].unique().to_pylist()
@@ -82,7 +89,7 @@ def summarize(
         logger.warning(sentence)
     manifest = Manifest(
         source=adapter.name,
-        outcomes=_declared(adapter, "outcomes", OUTCOMES),
+        outcomes=without_one_sided(_declared(adapter, "outcomes", OUTCOMES), stays),
         kinds=[kind for kind in _declared(adapter, "kinds", KINDS) if kind in kept_kinds],
         fingerprint=fingerprint(stays, diagnoses, (shard.digest for shard in shards)),
         options=adapter.options.model_dump(mode="json", by_alias=True),
@@ -92,6 +99,12 @@ def summarize(
         unread=unread,
     )
     return Dataset(manifest, stays, [], diagnoses, audit)
+
+
+def _last_records(shards: Sequence[ShardSummary]) -> pl.DataFrame:
+    names = ("last_known", "last_heart_rate", "last_timed")
+    times = {name: [time for shard in shards for time in getattr(shard, name)] for name in names}
+    return pl.DataFrame(times).cast(pl.Int64, strict=False)
 
 
 def _declared(adapter: Adapter[Any], what: str, known: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@
 - `meanings.csv`: units whose meaning depends on the variable.
 """
 
-from pulse_interop.harmonize.units.conversions import Conversion, conversion
+from pulse_interop.harmonize.units.conversions import Conversion, amount_per_minute, conversion
 from pulse_interop.harmonize.units.tokens import unit_token
 
-__all__ = ["Conversion", "conversion", "unit_token"]
+__all__ = ["Conversion", "amount_per_minute", "conversion", "unit_token"]

@@ -33,6 +33,20 @@ def conversion(variable: Variable, written: str | None) -> Conversion | None:
     return _between(token, variable.unit, variable)
 
 
+@lru_cache(maxsize=4096)
+def amount_per_minute(rate_unit: str | None, amount_unit: str | None) -> Conversion | None:
+    """Say how much a rate of 1 gives in a minute. With `per_weight`, that is for each kilogram."""
+    rate, amount = unit_token(rate_unit), unit_token(amount_unit)
+    if rate is None or amount is None:
+        return None
+    from pulse_interop.harmonize.units.quantities import ratio
+
+    for per_weight, target in ((False, f"{amount}/min"), (True, f"{amount}/kg/min")):
+        if (factor := ratio(rate, target)) is not None:
+            return Conversion(factor, per_weight=per_weight)
+    return None
+
+
 def _between(token: str, canonical: str, variable: Variable) -> Conversion | None:
     if token == canonical or (canonical == "%" and token.startswith("%{") and "/" not in token):
         return Conversion()

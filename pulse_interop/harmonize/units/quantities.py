@@ -39,6 +39,14 @@ def quantity(token: str) -> Quantity | None:
     return _PINT.Quantity(size, unit)
 
 
+def ratio(token: str, other: str) -> float | None:
+    """Return how many of the `other` unit make one of the first, if they are of one kind."""
+    source, target = quantity(token), quantity(other)
+    if source is None or target is None or source.dimensionality != target.dimensionality:
+        return None
+    return float((source / target).m_as("dimensionless"))
+
+
 def rescaling(token: str, canonical: str, variable: Variable) -> tuple[float, float, bool] | None:
     """Return the factor and shift between two units, and whether a weight must divide it too."""
     source, target = quantity(token), quantity(canonical)

@@ -2,29 +2,39 @@
 
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.contract import RAW_DIAGNOSES, Frame
-from pulse_interop.harmonize.frames import to_arrow
+from pulse_interop.harmonize.frames import to_arrow, with_all_columns
 from pulse_interop.schemas.stays import DIAGNOSES
 
 
 def harmonize_diagnoses(
-    frame: Frame | None, stays: pa.Table
+    frame: Frame | None, stays: pa.Table, visits: pl.DataFrame
 ) -> tuple[pa.Table, list[dict[str, Any]]]:
-    """Return the diagnoses table and its entries in the audit."""
+    """Return the diagnoses table and its entries in the audit. See `Admissions.visits`."""
     if frame is None:
         return DIAGNOSES.empty_table(), []
-    raw = to_arrow(frame, RAW_DIAGNOSES, "diagnoses")
+    raw = with_all_columns(to_arrow(frame, RAW_DIAGNOSES, "diagnoses"), RAW_DIAGNOSES)
     coded = raw.filter(pc.field("code").is_valid() & pc.field("system").isin(["icd9", "icd10"]))
-    owners = {key: pc.is_in(coded[key], stays[key].drop_null()) for key in RAW_DIAGNOSES.names[:2]}
-    owners["hospital_stay_id"] = pc.and_(owners["hospital_stay_id"], coded["stay_id"].is_null())
-
-    own = coded.filter(owners["stay_id"])
-    of_hospital_stay = coded.filter(owners["hospital_stay_id"]).drop_columns("stay_id")
-    shared = of_hospital_stay.join(stays.select(list(owners)), "hospital_stay_id")
-    found = pa.concat_tables(table.select(DIAGNOSES.names) for table in (own, shared))
+    of_visits = pa.table(
+        {
+            "visit": visits["stay_id"].to_arrow().cast(pa.string()),
+            "stay_id": stays["stay_id"].take(visits["stay"].to_arrow()),
+        }
+    )
+    own = coded.filter(pc.is_in(coded["stay_id"], of_visits["visit"]))
+    of_hospital_stay = coded.filter(
+        pc.field("stay_id").is_null()
+        & pc.field("hospital_stay_id").isin(stays["hospital_stay_id"].drop_null())
+    ).drop_columns("stay_id")
+    joined = (
+        own.rename_columns({"stay_id": "visit"}).join(of_visits, "visit"),
+        of_hospital_stay.join(stays.select(["stay_id", "hospital_stay_id"]), "hospital_stay_id"),
+    )
+    found = pa.concat_tables(table.select(DIAGNOSES.names) for table in joined)
     codes = pc.utf8_upper(pc.utf8_trim_whitespace(pc.replace_substring(found["code"], ".", "")))
     found = found.drop_columns("code").append_column("code", codes)
     distinct = found.group_by(DIAGNOSES.names, use_threads=False).aggregate([])

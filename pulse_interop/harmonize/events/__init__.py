@@ -1,4 +1,8 @@
-"""The second pass: all the rows of some stays become their events, in one order."""
+"""The clinical rules for events.
+
+`records` is the first pass, which finds each record's stay and item in any order of input. This is
+the second: all the rows of some stays become their events, in one order.
+"""
 
 from dataclasses import dataclass
 
@@ -7,41 +11,55 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pulse_interop.harmonize.audit import Fate, Tally, tally
-from pulse_interop.harmonize.items import IDENTITY, Catalogue
-from pulse_interop.harmonize.order import order_rows
-from pulse_interop.harmonize.placement import DAY
-from pulse_interop.harmonize.rows import Indices, Numbers, Rows
-from pulse_interop.harmonize.values import convert_values
-from pulse_interop.harmonize.versions import repeated_rows, superseded_times
+from pulse_interop.harmonize.events.copies import (
+    copies_in_other_units,
+    repeated_rows,
+    retracted_rows,
+    superseded_times,
+)
+from pulse_interop.harmonize.events.items import IDENTITY, Catalogue
+from pulse_interop.harmonize.events.order import order_rows
+from pulse_interop.harmonize.events.rows import Numbers, Rows
+from pulse_interop.harmonize.events.specimens import gases_of_other_specimens
+from pulse_interop.harmonize.events.treatments import judge_treatments
+from pulse_interop.harmonize.events.values import convert_values
+from pulse_interop.harmonize.times import MICROS_PER_DAY, Indices, Micros
 from pulse_interop.schemas.cut import changes, positions
 from pulse_interop.schemas.events import EVENTS
 
 
 @dataclass(frozen=True)
 class ShardSummary:
-    """What the audit and the stays table need from a shard. The lists go by stay, in days."""
+    """What the audit and the stays table need from a shard. The lists go by stay, as `Micros`."""
 
     fates: Tally
     events: list[int]
     last_known: list[float]
     last_heart_rate: list[float]
+    # The last event that is not at midnight.
+    last_timed: list[float]
 
 
 def build_events(
     rows: Rows, stay_ids: pa.Array, catalogue: Catalogue
 ) -> tuple[pa.Table, ShardSummary]:
     """Return the events, with their text dictionary-encoded."""
-    values, fates = convert_values(rows, catalogue)
+    retracted, refused = retracted_rows(rows, catalogue), rows.of(~catalogue.traits["is_event"])
+    values, fates = convert_values(rows, catalogue, np.concatenate([retracted, refused]))
+    rows = judge_treatments(rows, values, fates, catalogue)
+    fates[gases_of_other_specimens(rows, catalogue)] = Fate.NOT_ARTERIAL
+    fates[retracted], fates[refused] = Fate.RETRACTED, Fate.REFUSED
     order, clashes = order_rows(rows, values, catalogue)
     superseded = rows.superseded.copy()
     superseded[clashes.rows] = np.fmin(
-        superseded[clashes.rows], superseded_times(rows, clashes, catalogue)
+        superseded[clashes.rows], superseded_times(rows, fates, clashes, catalogue)
     )
     fates[repeated_rows(rows, values, fates, clashes, catalogue)] = Fate.REPEATED
+    fates[copies_in_other_units(rows, values, fates, catalogue)] = Fate.REPEATED
     order = order[fates.take(order) < Fate.REFUSED]
 
     stay, item = rows.stay.take(order), rows.item.take(order)
-    offset, known = rows.offset.take(order) / DAY, rows.known.take(order) / DAY
+    offset, known = rows.offset.take(order), rows.known.take(order)
     amount = rows.amount.take(order)
     no_amount = ~np.isfinite(amount)
     starts = changes(stay)
@@ -49,23 +67,25 @@ def build_events(
         "stay_id": pa.DictionaryArray.from_arrays(stay, stay_ids, safe=False),
         **{name: _take_names(catalogue.names[name], item) for name in IDENTITY},
         "value": _nullable(values.take(order)),
-        "offset": offset,
+        "offset": offset / MICROS_PER_DAY,
         "position": positions(starts, offset),
-        "known_offset": known,
-        "superseded_offset": _nullable(superseded.take(order) / DAY),
-        "end_offset": _nullable(rows.end.take(order) / DAY),
+        "known_offset": known / MICROS_PER_DAY,
+        "superseded_offset": _nullable(superseded.take(order) / MICROS_PER_DAY),
+        "end_offset": _nullable(rows.end.take(order) / MICROS_PER_DAY),
         "amount": _masked(amount, no_amount),
         "amount_unit": _take_names(catalogue.names["amount_unit"], item, no_amount),
         "text": rows.text.take(order),
     }
     pulse = catalogue.where("variable", "hr").take(item)
+    timed = ~rows.at_midnight.take(order)
     # A record with only today's date is known at midnight, which an open stay has yet to reach.
-    timed = known - offset < 0.999
+    reached = np.where(timed & (known - offset < 0.999 * MICROS_PER_DAY), known, offset)
     summary = ShardSummary(
         tally(rows.item, fates),
         np.bincount(stay, minlength=len(stay_ids)).tolist(),
-        _latest(np.where(timed, known, offset), stay, len(stay_ids)),
+        _latest(reached, stay, len(stay_ids)),
         _latest(offset[pulse], stay[pulse], len(stay_ids)),
+        _latest(np.where(timed, offset, np.nan), stay, len(stay_ids)),
     )
     return pa.table({name: events[name] for name in EVENTS.names}), summary
 
@@ -89,9 +109,9 @@ def _take_names(
     return pa.DictionaryArray.from_arrays(indices, names.dictionary, safe=False)
 
 
-def _latest(times: Numbers, sorted_stays: npt.NDArray[np.int32], stays: int) -> list[float]:
+def _latest(times: Micros, sorted_stays: npt.NDArray[np.int32], stays: int) -> list[float]:
     latest = np.full(stays, np.nan)
     starts = np.flatnonzero(changes(sorted_stays))
-    latest[sorted_stays[starts]] = np.maximum.reduceat(times, starts)
+    latest[sorted_stays[starts]] = np.fmax.reduceat(times, starts)
     found: list[float] = latest.tolist()
     return found

@@ -2,32 +2,31 @@
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from pulse_interop.harmonize.audit import Fate
-from pulse_interop.harmonize.items import Catalogue
-from pulse_interop.harmonize.rows import Indices, Numbers, Rows, sort_key
+from pulse_interop.harmonize.events.items import Catalogue
+from pulse_interop.harmonize.events.rows import Fates, Numbers, Rows, sort_key
+from pulse_interop.harmonize.times import Indices
 from pulse_interop.schemas.variables import variables
 
 # Removes a conversion's rounding noise, so that 98.6 °F is exactly 37 °C at a label's threshold.
 _DECIMALS = 9
-_NOT_GIVEN = ("no", "n", "false", "off", "none", "stopped", "not given")
 
 
-def convert_values(rows: Rows, catalogue: Catalogue) -> tuple[Numbers, npt.NDArray[np.int8]]:
-    """Return each row's canonical value, or NaN, and its fate."""
+def convert_values(rows: Rows, catalogue: Catalogue, void: Indices) -> tuple[Numbers, Fates]:
+    """Return each row's canonical value, or NaN, and its fate. `void` rows give no weight."""
     by_item = catalogue.traits
     values = rows.value.copy()
     fates = np.zeros(len(values), np.int8)
+    fates[rows.dated] = Fate.DAY_END
 
-    scaled = _rows_of((by_item["factor"] != 1) | (by_item["shift"] != 0), rows)
+    scaled = rows.of((by_item["factor"] != 1) | (by_item["shift"] != 0))
     items = rows.item[scaled]
     with np.errstate(over="ignore"):
         converted = values[scaled] * by_item["factor"][items] + by_item["shift"][items]
         values[scaled] = converted.round(_DECIMALS)
 
-    fractions = _rows_of(by_item["fraction_is_percent"], rows)
+    fractions = rows.of(by_item["fraction_is_percent"])
     fractions = fractions[values[fractions] <= 1]
     values[fractions] = (values[fractions] * 100).round(_DECIMALS)
     fates[fractions] = Fate.FRACTION
@@ -36,26 +35,19 @@ def convert_values(rows: Rows, catalogue: Catalogue) -> tuple[Numbers, npt.NDArr
         items, value = rows.item[chosen], values[chosen]
         return (value >= by_item["minimum"].take(items)) & (value <= by_item["maximum"].take(items))
 
-    rates = _rows_of(by_item["per_weight"], rows)
+    rates = rows.of(by_item["per_weight"])
     if len(rates):
-        weighings = _rows_of(catalogue.where("variable", "weight"), rows)
-        weights = _weights(rows, values, rates, weighings[possible(weighings)])
+        weighings = rows.of(catalogue.where("variable", "weight"))
+        weights = _weights(
+            rows, values, rates, weighings[possible(weighings) & ~np.isin(weighings, void)]
+        )
         values[rates] = (values[rates] / weights).round(_DECIMALS)
 
-    # A stopped infusion is stopped in any unit and at any weight.
-    treatments = _rows_of(by_item["is_treatment"], rows)
-    words = pc.utf8_lower(rows.text.take(treatments).dictionary_decode())
-    denied = pc.is_in(words, pa.array(_NOT_GIVEN)).to_numpy(zero_copy_only=False)
-    values[treatments[(rows.value[treatments] == 0) | denied]] = 0
-
     unusable = np.flatnonzero(~possible(slice(None)))
-    fates[unusable] = _explain(rows, values, unusable, catalogue)
+    # The greater fate is the graver one.
+    fates[unusable] = np.maximum(fates[unusable], _explain(rows, values, unusable, catalogue))
     values[unusable] = np.nan
     return values, fates
-
-
-def _rows_of(marked_items: npt.NDArray[np.bool_], rows: Rows) -> Indices:
-    return np.flatnonzero(marked_items.take(rows.item))
 
 
 def _weights(rows: Rows, values: Numbers, rates: Indices, weighings: Indices) -> Numbers:
@@ -75,9 +67,7 @@ def _weights(rows: Rows, values: Numbers, rates: Indices, weighings: Indices) ->
     return np.where(np.isnan(own) & found, values[latest], own)
 
 
-def _explain(
-    rows: Rows, values: Numbers, unusable: Indices, catalogue: Catalogue
-) -> npt.NDArray[np.int8]:
+def _explain(rows: Rows, values: Numbers, unusable: Indices, catalogue: Catalogue) -> Fates:
     items = rows.item[unusable]
     causes = [
         np.isnan(rows.value[unusable]),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -12,9 +12,13 @@ from pulse_interop.adapters.combinations import combinations
 from pulse_interop.adapters.contract import RAW_RECORDS
 from pulse_interop.harmonize.audit import NOTES, REASONS, Fate, Tally
 from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.harmonize.terms import meaning_of, rules_out, specimen_items
 from pulse_interop.harmonize.units import conversion, unit_token
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
+
+_RETRACTIONS: Final = ("entered in error", "cancelled")
+_NO_EVENT: Final = (*_RETRACTIONS, "not done", "not yet done")
 
 
 class Item(NamedTuple):
@@ -30,7 +34,18 @@ class Item(NamedTuple):
     order_description: str | None
     revises: bool | None
     provisional: bool | None
+    status: str | None
+    specimen: str | None
     drop: str | None
+
+    @property
+    def outcome(self) -> str | None:
+        """What `status` means, as `statuses.csv` has it."""
+        return meaning_of(self.status, "statuses.csv") if self.status else None
+
+    @property
+    def retracts(self) -> bool:
+        return self.outcome in _RETRACTIONS
 
     @property
     def codes(self) -> list[str]:
@@ -49,6 +64,10 @@ class Meaning(NamedTuple):
     amount_unit: str | None
     revises: bool
     provisional: bool
+    outcome: str | None
+    retracts: bool
+    is_event: bool
+    names_specimen: bool
     variable: str | None = None
     source_unit: str | None = None
     # NaN where the unit cannot be converted for certain.
@@ -105,6 +124,8 @@ class Catalogue:
             for name, kind in Meaning.__annotations__.items()
             if kind in (float, bool)
         }
+        self.kind_number = np.array([KINDS.index(kind) for kind in columns["kind"]], np.int8)
+        self._marked: dict[tuple[str, str], npt.NDArray[np.bool_]] = {}
         self.code_rank = _ranks([meaning[:2] for meaning in self.meanings])
         self.identity_rank = _ranks([meaning[: len(IDENTITY)] for meaning in self.meanings])
 
@@ -113,7 +134,10 @@ class Catalogue:
 
     def where(self, field: str, value: str) -> npt.NDArray[np.bool_]:
         """Mark the items whose `field` is `value`."""
-        return np.array([getattr(meaning, field) == value for meaning in self.meanings], bool)
+        if (field, value) not in self._marked:
+            marks = [getattr(meaning, field) == value for meaning in self.meanings]
+            self._marked[field, value] = np.array(marks, bool)
+        return self._marked[field, value]
 
     def audit(self, counts: Tally) -> Iterator[dict[str, Any]]:
         """Describe each count as an entry of the audit."""
@@ -123,14 +147,16 @@ class Catalogue:
             converted = meaning.variable and not math.isnan(meaning.factor)
             yield {
                 "table": "events",
-                "code": item.code,
+                "code": meaning.code,
                 "label": item.label,
                 "variable": meaning.variable,
                 "kind": meaning.kind,
                 "source_unit": meaning.source_unit,
                 "unit": meaning.unit,
                 "factor": meaning.factor if converted else None,
-                "reason": item.drop if fate == Fate.REFUSED else REASONS.get(fate),
+                "reason": (item.drop or item.outcome)
+                if fate == Fate.REFUSED
+                else REASONS.get(fate),
                 "note": NOTES.get(fate),
                 "rows": rows,
             }
@@ -150,17 +176,27 @@ def _meaning(item: Item, mapping: Mapping) -> Meaning:
     if item.kind not in (*KINDS, None):
         raise InputError(f'"{item.kind}" is no kind of record. Use one of {", ".join(KINDS)}.')
     rule = mapping.rule(item.codes)
+    code, kind = item.code, item.kind or (rule.variable.kind if rule.variable else "chart")
+    specimen = meaning_of(item.specimen, "specimens.csv")
+    if specimen and rule.variable and rules_out(specimen, rule.variable):
+        # A generic code from another site or sample is another item, which only its name maps.
+        code = f"{code} ({specimen})"
+        rule = mapping.exact_rule(code)
     written, variable = rule.unit or item.unit, rule.variable
     meaning = Meaning(
-        event=item.code,
-        code=item.code,
+        event=code,
+        code=code,
         unit=unit_token(written),
-        kind=item.kind or (variable.kind if variable else "chart"),
+        kind=kind,
         order_name=item.order_name,
         order_description=item.order_description,
         amount_unit=unit_token(item.amount_unit),
         revises=bool(item.revises),
         provisional=bool(item.provisional),
+        outcome=item.outcome,
+        retracts=item.retracts,
+        is_event=item.outcome not in _NO_EVENT,
+        names_specimen=not specimen_items().isdisjoint(item.codes),
         source_unit=written,
     )
     if variable is None:

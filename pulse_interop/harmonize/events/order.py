@@ -7,9 +7,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.harmonize.items import Catalogue
-from pulse_interop.harmonize.placement import EARLIEST
-from pulse_interop.harmonize.rows import Indices, Numbers, Rows
+from pulse_interop.harmonize.events.items import Catalogue
+from pulse_interop.harmonize.events.placement import EARLIEST
+from pulse_interop.harmonize.events.rows import Numbers, Rows
+from pulse_interop.harmonize.times import Indices
 from pulse_interop.schemas.cut import changes
 
 # An offset takes up to 48 bits of a sort key, and the stay the rest.
@@ -49,6 +50,7 @@ def order_rows(rows: Rows, values: Numbers, catalogue: Catalogue) -> tuple[Indic
         "record": rows.record.take(tied),
         "end": rows.end[tied],
         "amount": rows.amount[tied],
+        "written": rows.value[tied],
         "superseded": rows.superseded[tied],
         "item": rows.item[tied],
     }
