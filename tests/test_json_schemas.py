@@ -26,7 +26,8 @@ def test_the_published_schemas_are_those_of_the_code():
 
 def test_the_products_own_files_pass_them():
     package = ROOT / "pulse_interop"
-    assert is_valid("tasks", tomllib.loads((package / "tasks/builtin.toml").read_text()))
+    assert is_valid("tasks", tomllib.loads((package / "tasks/paper.toml").read_text()))
+    assert is_valid("tasks", tomllib.loads((package / "tasks/hourly.toml").read_text()))
     assert is_valid("dataset", json.loads(dataset().manifest.to_json()))
     for preset in tomllib.loads((package / "training/presets.toml").read_text()).values():
         assert is_valid("training", preset)

@@ -15,9 +15,8 @@ from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.encoded import numbered, only_variables
 from pulse_interop.tasks.hours import Floats, Rows
-from pulse_interop.tasks.times import HOUR, MAX_HOURS, record_ends, seconds
-
-Mask: TypeAlias = npt.NDArray[np.bool_]
+from pulse_interop.tasks.predictions import Predictions
+from pulse_interop.tasks.times import HOUR, MAX_HOURS, Mask, record_ends, seconds
 
 # YAIB looks no further than this.
 YAIB_HOURS: Final = 168
@@ -93,9 +92,9 @@ def _limit(rule: str, written: float | str) -> float:
 
 
 def select(dataset: Dataset, cohort: Cohort, rows: Rows, hours: Floats) -> Selection:
-    """Apply the rules in turn to pairs of a stay, as its row in the stay table, and an hour."""
+    """Apply the rules to pairs of a row of the stay table and an hour, which are in that order."""
     kept, attrition = np.ones(len(rows), dtype=bool), {}
-    left = len(np.unique(rows))
+    left = int(np.count_nonzero(np.bincount(rows)))
     if unlisted := dataset.stay_table.num_rows - left:
         attrition["not in the labels"] = unlisted
     for rule, broken in _rules(dataset, cohort, rows, hours):
@@ -138,8 +137,11 @@ def _rules(
     needed = np.rint(np.maximum(hours, cohort.min_hours) * HOUR)
     least = needed.min() / HOUR
     observed = record_ends(stays)
+    # A death in the ICU often has no time, or one a little after the stay's end.
+    died_in_icu = stays["died_in_icu"].fill_null(False).to_numpy()
+    death = np.fmin(seconds(stays["death_offset"]), np.where(died_in_icu, observed, np.nan))
+    yield f"died before hour {least:g}", death[rows] < needed
     yield f"under {least:g} h in the ICU", observed[rows] < needed
-    yield f"died before hour {least:g}", seconds(stays["death_offset"])[rows] < needed
 
     if cohort.min_events:
         too_few = _known_events(dataset, rows, hours) < cohort.min_events
@@ -155,12 +157,9 @@ def _rules(
 
 def _known_events(dataset: Dataset, rows: Rows, hours: Floats) -> npt.NDArray[np.int64]:
     counts = np.zeros(len(rows), dtype=np.int64)
-    for shard in dataset.shards(CUT_COLUMNS, encoded=True):
-        for hour in np.unique(hours):
-            known = shard.select(["stay_id"]).filter(is_known(shard, hour))
-            owners = numbered(known, dataset.stay_table)["stay_id"].to_numpy()
-            by_stay = np.bincount(owners, minlength=dataset.stay_table.num_rows)
-            counts[hours == hour] += by_stay[rows[hours == hour]]
+    for events, place, own in Predictions(rows, hours).by_shard(dataset, CUT_COLUMNS):
+        first, stop = (np.bincount(edge, minlength=len(own) + 1) for edge in own.knowing(events))
+        counts[place] = np.cumsum(first - stop)[:-1]
     return counts
 
 

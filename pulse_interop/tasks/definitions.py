@@ -1,12 +1,15 @@
 """What a task file may say. Its JSON Schema is generated from these classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from pulse_interop.schemas.errors import did_you_mean
 from pulse_interop.schemas.labels import Target
 from pulse_interop.schemas.variables import variables
+from pulse_interop.tasks.conditions import Condition, Span, Strict
+from pulse_interop.tasks.derived import DERIVED
 from pulse_interop.tasks.phenotypes import phenotype_names
 from pulse_interop.tasks.question import MAX_CLASSES, TASK_NAME
 from pulse_interop.tasks.times import MAX_HOURS
@@ -20,63 +23,28 @@ Gap: TypeAlias = Annotated[
     Field(ge=0, le=MAX_HOURS, description="Hours after the prediction; --gap if unset"),
 ]
 Days: TypeAlias = Annotated[float, Field(gt=0, le=MAX_HOURS / 24)]
+Needs: TypeAlias = Annotated[
+    list[str] | None,
+    Field(description="Null at a site that never records one of these; by default, all it names"),
+]
+Measured: TypeAlias = Annotated[
+    list[str], Field(description="Null unless each of these is in the window")
+]
+Grades: TypeAlias = Annotated[list[Condition], Field(min_length=1, max_length=MAX_CLASSES - 1)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-class Condition(_Strict):
-    """Something that happens in the window. Give one of `variable`, `any` and `all`."""
-
-    variable: str | None = Field(
-        default=None, description="A variable, derived variable, group, or unmapped system/code"
-    )
-    above: float | None = None
-    at_least: float | None = None
-    below: float | None = None
-    at_most: float | None = None
-    none_in_previous: float | None = Field(
-        default=None,
-        gt=0,
-        le=MAX_HOURS,
-        description="Count only a new start: one after more than these hours without",
-    )
-    any: list["Condition"] | None = Field(default=None, min_length=1)
-    all: list["Condition"] | None = Field(default=None, min_length=1)
-
-    @model_validator(mode="after")
-    def _says_one_thing(self) -> Self:
-        if self.variable is None and self.model_fields_set not in ({"any"}, {"all"}):
-            raise ValueError("give a variable, or else only `any` or only `all`")
-        if self.variable is not None and (self.any or self.all):
-            raise ValueError("put this variable inside the list of `any` or `all`")
-        bounds = self.model_fields_set & {"above", "at_least", "below", "at_most"}
-        known = variables().get(
-            "mech_vent" if self.variable == "invasive_vent" else str(self.variable)
-        )
-        if bounds and known and known.unit is None:
-            raise ValueError(f"{self.variable} has no value to compare, so give the variable alone")
-        for low in (self.above, self.at_least):
-            for high in (self.below, self.at_most):
-                closed = self.above is None and self.below is None
-                if low is not None and high is not None and (low > high if closed else low >= high):
-                    raise ValueError(f"no value lies between {low:g} and {high:g}")
-        return self
-
-    def leaves(self) -> Iterator["Condition"]:
-        """Yield the conditions on single variables that this one is made of."""
-        if self.variable is not None:
-            yield self
-        for part in self.any or self.all or ():
-            yield from part.leaves()
-
-
-class _Task(_Strict):
+class _Task(Strict):
     description: str = ""
 
     def target(self, name: str) -> Target:
         return Target(name)
+
+
+class Rule(Strict):
+    """One way to tell that a state holds."""
+
+    when: Condition
+    needs: Needs = None
 
 
 class Events(_Task):
@@ -86,19 +54,12 @@ class Events(_Task):
     window: Window
     gap: Gap = None
     when: Condition | None = Field(default=None, description="The label is 1 if this holds, else 0")
-    grades: list[Condition] | None = Field(
+    grades: Grades | None = Field(
         default=None,
-        min_length=1,
-        max_length=MAX_CLASSES - 1,
         description="The class is the last of these that holds, counting from 1, else 0",
     )
-    needs: list[str] | None = Field(
-        default=None,
-        description="Null at a site that never records one of these; by default, all it names",
-    )
-    measured: list[str] = Field(
-        default=[], description="Null unless each of these is in the window"
-    )
+    needs: Needs = None
+    measured: Measured = Field(default=[])
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
@@ -111,23 +72,69 @@ class Events(_Task):
         return [self.when] if self.when else self.grades or []
 
     @property
-    def tested(self) -> list[str]:
-        """The variables that its conditions name."""
-        leaves = (leaf for condition in self.conditions for leaf in condition.leaves())
-        return list(dict.fromkeys(str(leaf.variable) for leaf in leaves))
-
-    @property
-    def required(self) -> list[str]:
-        return self.tested if self.needs is None else self.needs
-
-    @property
-    def variables(self) -> list[str]:
-        return [*self.tested, *self.required, *self.measured]
+    def rules(self) -> list[Rule]:
+        return [Rule(when=Condition(any=self.conditions), needs=self.needs)]
 
     def target(self, name: str) -> Target:
         if self.grades is None:
             return Target(name)
         return Target(name, "multiclass", tuple(map(str, range(len(self.grades) + 1))))
+
+
+class Onset(_Task):
+    """A state that begins within a window. An hour that is already in the state has no label."""
+
+    type: Literal["onset"]
+    window: Window
+    when: Condition = Field(description="The state holds while this does, all its parts at once")
+    needs: Needs = None
+    otherwise: list[Rule] = Field(
+        default=[], description="A site that lacks what `when` needs takes the first that it can"
+    )
+    recovery: Span = Field(
+        default=0, description="The state goes on for these hours after its condition ends"
+    )
+    once: bool = Field(default=False, description="The state lasts for the rest of the stay")
+    measured: Measured = Field(default=[])
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [Rule(when=self.when, needs=self.needs), *self.otherwise]
+
+
+class HourlyMedian(_Task):
+    """A forecast: some hour's median passes a limit within a window. Give `above` or `below`."""
+
+    type: Literal["forecast"]
+    variable: str
+    above: float | None = None
+    below: float | None = None
+    window: int = Field(gt=0, le=MAX_HOURS, description="Whole hours, from the prediction")
+
+    @model_validator(mode="after")
+    def _can_be_passed(self) -> Self:
+        if (self.above is None) == (self.below is None):
+            raise ValueError("give either `above` or `below`")
+        measured = [name for name, one in variables().items() if one.unit and not one.is_treatment]
+        if self.variable not in measured:
+            raise ValueError(
+                f"{self.variable!r} is no vital sign or lab in the dictionary of variables."
+                + did_you_mean(self.variable, measured)
+            )
+        known = variables()[self.variable]
+        if not known.minimum <= self.limit <= known.maximum:
+            raise ValueError(
+                f"give the limit in {known.unit}, from {known.minimum:g} to {known.maximum:g}"
+            )
+        return self
+
+    @property
+    def limit(self) -> float:
+        return self.above or self.below or 0
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [Rule(when=Condition(variable=self.variable))]
 
 
 class Outcome(_Task):
@@ -160,6 +167,17 @@ class LongStay(_Task):
     hospital: bool = Field(default=False, description="Count up to discharge from the hospital")
 
 
+class RemainingStay(_Task):
+    """The hours left in the ICU."""
+
+    type: Literal["remaining_stay"]
+    at_most: float = Field(gt=0, le=MAX_HOURS, description="More hours count as this many")
+    hospital: bool = Field(default=False, description="Count up to discharge from the hospital")
+
+    def target(self, name: str) -> Target:
+        return Target(name, "regression")
+
+
 class Readmission(_Task):
     """Another ICU stay within some days of leaving the ICU."""
 
@@ -182,20 +200,63 @@ def _type_of(task: Any) -> str | None:
 
 Task: TypeAlias = Annotated[
     Annotated[Events, Tag("events")]
+    | Annotated[Onset, Tag("onset")]
+    | Annotated[HourlyMedian, Tag("forecast")]
     | Annotated[Outcome, Tag("outcome")]
     | Annotated[DeathInWindow, Tag("death_in_window")]
     | Annotated[DeathAfterAdmission, Tag("death_after_admission")]
     | Annotated[LongStay, Tag("long_stay")]
+    | Annotated[RemainingStay, Tag("remaining_stay")]
     | Annotated[Readmission, Tag("readmission")]
     | Annotated[Phenotype, Tag("phenotype")],
     Discriminator(_type_of),
 ]
 
 
-class TaskFile(_Strict):
+# The tasks that are answered from the events. The others need only the stays and diagnoses.
+WindowTask: TypeAlias = Events | Onset | HourlyMedian
+
+
+class Score(Strict):
+    """A variable that adds up points, as SOFA does."""
+
+    window: Window = Field(description="Each part counts at its worst of these past hours")
+    parts: dict[Name, Grades] = Field(
+        min_length=1, description="A part's points are the last of its conditions that holds"
+    )
+
+    @property
+    def variables(self) -> list[str]:
+        grades = (grade for grades in self.parts.values() for grade in grades)
+        return [name for grade in grades for name in grade.variables]
+
+
+class TaskFile(Strict):
     """A TOML file of prediction tasks, for `--tasks`."""
 
     groups: dict[Name, Annotated[list[str], Field(min_length=1)]] = Field(
         default={}, description="Names for sets of variables, any of which counts"
     )
+    scores: dict[Name, Score] = Field(default={}, description="Variables that add up points")
     tasks: dict[Name, Task] = Field(min_length=1)
+
+    def members(self, variable: str) -> list[str]:
+        return self.groups.get(variable, [variable])
+
+    def uses(self, names: Iterable[str]) -> set[str]:
+        """Return these variables, groups and scores, with all that they are made of."""
+        used = set(names)
+        for name in list(used):
+            if name in self.scores:
+                used |= self.uses(self.scores[name].variables)
+            elif name in DERIVED:
+                used.update(DERIVED[name].inputs)
+            elif name in self.groups:
+                used |= self.uses(self.groups[name])
+        return used
+
+
+def named_in(task: WindowTask) -> list[str]:
+    """List the variables, groups and scores that a task names."""
+    in_rules = [name for rule in task.rules for name in (*rule.when.variables, *(rule.needs or ()))]
+    return in_rules if isinstance(task, HourlyMedian) else [*in_rules, *task.measured]

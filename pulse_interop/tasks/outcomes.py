@@ -3,6 +3,7 @@
 from typing import Final
 
 import polars as pl
+import pyarrow as pa
 
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.tasks.definitions import (
@@ -12,12 +13,21 @@ from pulse_interop.tasks.definitions import (
     Outcome,
     Phenotype,
     Readmission,
+    RemainingStay,
 )
-from pulse_interop.tasks.derived import Span
 from pulse_interop.tasks.phenotypes import phenotype_of
+from pulse_interop.tasks.predictions import Predictions
 from pulse_interop.tasks.times import DAY, HOUR
 
-StayTask = Outcome | DeathInWindow | DeathAfterAdmission | LongStay | Readmission | Phenotype
+StayTask = (
+    Outcome
+    | DeathInWindow
+    | DeathAfterAdmission
+    | LongStay
+    | RemainingStay
+    | Readmission
+    | Phenotype
+)
 
 _LACKING: Final = {
     "died_in_hospital": "the source has no deaths in hospital",
@@ -40,38 +50,44 @@ def in_seconds(days: str) -> pl.Expr:
     return (pl.col(days) * DAY).round().cast(pl.Int64)
 
 
-def label_stays(dataset: Dataset, task: StayTask, hours: float) -> pl.Series:
-    """Return a label, or null, for each row of the stay table."""
-    stays = pl.DataFrame(dataset.stay_table)
+def label_stays(dataset: Dataset, name: str, task: StayTask, predictions: Predictions) -> pa.Array:
+    """Return a label, or null, for each prediction."""
+    stays, now = pl.DataFrame(dataset.stay_table), pl.col("now")
     match task:
         case Outcome():
             _require(dataset, task.outcome)
             label = pl.col(task.outcome)
         case DeathInWindow():
             _require(dataset, "died_in_hospital", "death_offset")
-            label = _dies_in_hospital(window_after(hours + (task.gap or 0), task.window))
+            start = now + round((task.gap or 0) * HOUR)
+            label = _dies_in_hospital(start, start + round(task.window * HOUR))
         case DeathAfterAdmission():
             _require(dataset, "follow_up_offset", "death_offset")
-            label = _dies_by(
-                in_seconds("hospital_admission_offset") + round(task.days * DAY), hours
-            )
+            label = _dies_by(in_seconds("hospital_admission_offset") + round(task.days * DAY), now)
         case LongStay():
-            length = "hospital_discharge_offset" if task.hospital else "los"
-            _require(dataset, length)
-            if task.days * 24 <= hours:
-                raise UnavailableError(f"the answer is known by hour {hours:g}")
-            label = _lasts_over(length, round(task.days * DAY))
+            limit = round(task.days * DAY)
+            label = pl.when(now < limit).then(_lasts_over(_length(dataset, task), limit))
+            if len(predictions) and predictions.seconds.min() >= limit:
+                raise UnavailableError(f"the answer is known by hour {predictions.hours.min():g}")
+        case RemainingStay():
+            label = _hours_left(_length(dataset, task), now, task.at_most)
         case Readmission():
             _require(dataset, "follow_up_offset", "readmission")
-            label = _returns_within(round(task.days * DAY))
+            stays = stays.select(returns=_returns_within(round(task.days * DAY)))
+            label = pl.col("returns")
         case Phenotype():
             _require(dataset, "diagnoses")
-            return _phenotypes(dataset, stays)
-    return stays.select(label.cast(pl.Int8)).to_series()
+            names = _phenotypes(dataset, stays).to_arrow()
+            return names.cast(task.target(name).field.type).take(predictions.rows)
+    used = stays.select(sorted({*label.meta.root_names()} - {"now"}))
+    labels = used[predictions.rows].with_columns(now=predictions.seconds).select(label)
+    return labels.to_series().to_arrow().cast(task.target(name).field.type, safe=False)
 
 
-def window_after(hour: float, length: float) -> Span:
-    return Span(round(hour * HOUR), round((hour + length) * HOUR))
+def _length(dataset: Dataset, task: LongStay | RemainingStay) -> str:
+    length = "hospital_discharge_offset" if task.hospital else "los"
+    _require(dataset, length)
+    return length
 
 
 def _require(dataset: Dataset, *outcomes: str) -> None:
@@ -80,24 +96,24 @@ def _require(dataset: Dataset, *outcomes: str) -> None:
             raise UnavailableError(_LACKING[outcome])
 
 
-def _dies_in_hospital(window: Span) -> pl.Expr:
+def _dies_in_hospital(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     died, death = pl.col("died_in_hospital"), in_seconds("death_offset")
     discharge = in_seconds("hospital_discharge_offset")
     return (
         pl.when(died)
-        .then(pl.when(death > window.start).then(death <= window.end))
-        .when(discharge <= window.start)
+        .then(pl.when(death > start).then(death <= end))
+        .when(discharge <= start)
         .then(None)
-        .when(~died | (in_seconds("observed_until") >= window.end))
+        .when(~died | (in_seconds("observed_until") >= end))
         .then(False)
     )
 
 
-def _dies_by(horizon: pl.Expr, hours: float) -> pl.Expr:
+def _dies_by(horizon: pl.Expr, now: pl.Expr) -> pl.Expr:
     death, followed = in_seconds("death_offset"), in_seconds("follow_up_offset")
     undated = death.is_null() & pl.col("died_in_hospital")
     return (
-        pl.when((horizon <= hours * HOUR) | followed.is_null() | undated)
+        pl.when((horizon <= now) | followed.is_null() | undated)
         .then(None)
         .when(death.is_not_null())
         .then(death <= horizon)
@@ -113,6 +129,11 @@ def _lasts_over(length: str, limit: int) -> pl.Expr:
         # A discharge with only a date lies anywhere between `observed_until` and `los`.
         longer = pl.when(~longer).then(False)
     return pl.coalesce(longer, still_here)
+
+
+def _hours_left(length: str, now: pl.Expr, at_most: float) -> pl.Expr:
+    still_here = pl.when(in_seconds("observed_until") - now >= at_most * HOUR).then(at_most)
+    return pl.coalesce(((in_seconds(length) - now) / HOUR).clip(0, at_most), still_here)
 
 
 def _returns_within(limit: int) -> pl.Expr:

@@ -1,11 +1,13 @@
 """Times as whole seconds from admission, so that no window's edge depends on a float's last bit."""
 
-from typing import Final
+from typing import Final, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+
+Mask: TypeAlias = npt.NDArray[np.bool_]
 
 HOUR: Final = 3600
 DAY: Final = 24 * HOUR

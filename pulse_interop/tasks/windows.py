@@ -1,103 +1,161 @@
 """Labels that follow from the events within a window, and when they cannot be known."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final, TypeAlias
 
 import numpy as np
-import polars as pl
+import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pulse_interop.schemas.dataset import Dataset
-from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.cohorts import Mask
-from pulse_interop.tasks.definitions import Condition, Events
-from pulse_interop.tasks.derived import DERIVED, Span
-from pulse_interop.tasks.outcomes import UnavailableError, window_after
-from pulse_interop.tasks.scan import Findings, Question, is_rate, scan
-from pulse_interop.tasks.times import HOUR, record_ends, seconds
+from pulse_interop.tasks.conditions import Condition
+from pulse_interop.tasks.definitions import (
+    Events,
+    HourlyMedian,
+    Onset,
+    Rule,
+    TaskFile,
+    WindowTask,
+    named_in,
+)
+from pulse_interop.tasks.derived import DERIVED
+from pulse_interop.tasks.hours import Floats
+from pulse_interop.tasks.matching import Matcher, Windows
+from pulse_interop.tasks.medians import Medians
+from pulse_interop.tasks.outcomes import UnavailableError
+from pulse_interop.tasks.predictions import Predictions
+from pulse_interop.tasks.recording import Recording
+from pulse_interop.tasks.records import COLUMNS, Records
+from pulse_interop.tasks.timeline import FOREVER, Times, admissions, in_seconds
+from pulse_interop.tasks.times import HOUR, Mask, record_ends, seconds
+
+Classes: TypeAlias = npt.NDArray[np.int8]
+
+_UNKNOWN: Final = -1
 
 
 @dataclass(frozen=True)
-class Windows:
-    """Labels the given tasks, reading the events when first asked."""
+class WindowLabels:
+    """Answers all of a file's tasks on events in one pass, made when the first is asked for."""
 
     dataset: Dataset
-    tasks: Mapping[str, Events]
-    groups: Mapping[str, list[str]]
-    hours: float
+    file: TaskFile
+    predictions: Predictions
+    # Give, in place of each label, the hour at which a positive window's event happens.
+    event_hours: bool = False
 
-    def label(self, name: str) -> pl.Series:
-        """Return a label, or null, for each row of the stay table."""
-        task = self.tasks[name]
-        window = self._window(task)
-        known = self._covered(window)
-        for variable in task.required:
-            known &= self._recorded_at_site(variable)
-        for variable in task.measured:
-            known &= self._holds(Condition(variable=variable), window)
-        labels = np.zeros(len(known), dtype=np.int8)
-        for grade, condition in enumerate(task.conditions, start=1):
-            labels[self._holds(condition, window)] = grade
-        return pl.Series(pa.array(labels, mask=~known))
-
-    def _window(self, task: Events) -> Span:
-        return window_after(self.hours + (task.gap or 0), task.window)
-
-    def _covered(self, window: Span) -> Mask:
-        """A discharge or death may cut the window short; the end of the record may not."""
-        stays = self.dataset.stay_table
-        ends = record_ends(stays)
-        over = seconds(stays["los"]) <= ends
-        dead = seconds(stays["death_offset"]) <= window.start
-        covered: Mask = ~dead & (ends > window.start) & (over | (ends >= window.end))
-        if not covered.any():
-            hours = f"{window.start / HOUR:g} to {window.end / HOUR:g}"
-            raise UnavailableError(f"no record covers hours {hours}")
-        return covered
-
-    def _recorded_at_site(self, variable: str) -> Mask:
-        """Mark the stays at sites that record a variable: elsewhere its absence says nothing."""
-        if (derived := DERIVED.get(variable)) and not derived.from_any:
-            return np.asarray(np.all([*map(self._recorded_at_site, derived.inputs)], axis=0))
-        names = self._sources(variable)
-        drugs = [variables()[name] for name in names if name in variables()]
-        drugs = [drug for drug in drugs if drug.kind == "input"]
-        recorded: Mask = np.logical_or.reduce([self._findings.recorded[name] for name in names])
-        if not recorded.any():
-            if drugs and "input" not in self.dataset.manifest.kinds:
-                raise UnavailableError("the source records no drugs or blood as given")
-            given = " being given (an order does not count)" if drugs else ""
-            raise UnavailableError(f"the dataset has no record of {variable}{given}")
-        if any(is_rate(drug.unit) for drug in drugs):
-            # A small hospital that records other infusions may never have needed these.
-            recorded |= self._findings.infused
-        sites = self.dataset.stay_table["site"].fill_null("")
-        return np.asarray(pc.is_in(sites, sites.filter(recorded)))
-
-    def _sources(self, variable: str) -> list[str]:
-        """List the recorded variables behind a group or a derived variable."""
-        members = self.groups.get(variable, [variable])
-        return [
-            name for one in members for name in (DERIVED[one].inputs if one in DERIVED else [one])
-        ]
-
-    def _holds(self, condition: Condition, window: Span) -> Mask:
-        if condition.variable is not None:
-            return self._findings.answers[Question(condition, window)]
-        parts = [self._holds(part, window) for part in condition.any or condition.all or ()]
-        return np.asarray(np.any(parts, axis=0) if condition.any else np.all(parts, axis=0))
+    def column(self, name: str) -> pa.Array:
+        """Return a value, or null, for each prediction."""
+        task, rows = self._tasks[name], self.predictions.rows
+        by_rule, recording = self._pass
+        values = np.full_like(by_rule[name][0], _UNKNOWN)
+        for stays, answers in zip(recording.stays_by_rule(task), by_rule[name], strict=True):
+            np.copyto(values, answers, where=stays[rows])
+        if len(rows) and (values == _UNKNOWN).all():
+            self._require_a_covered_window(task)
+        return pa.array(values, mask=values == _UNKNOWN)
 
     @cached_property
-    def _findings(self) -> Findings:
-        names: set[str] = set()
-        questions: set[Question] = set()
-        for task in self.tasks.values():
-            names.update(name for variable in task.variables for name in self._sources(variable))
-            for condition in (
-                *task.conditions,
-                *(Condition(variable=one) for one in task.measured),
-            ):
-                questions.update(Question(leaf, self._window(task)) for leaf in condition.leaves())
-        return scan(self.dataset, names, questions, self.groups)
+    def _tasks(self) -> Mapping[str, WindowTask]:
+        return {name: one for name, one in self.file.tasks.items() if isinstance(one, WindowTask)}
+
+    @cached_property
+    def _pass(self) -> tuple[dict[str, list[npt.NDArray[np.generic]]], Recording]:
+        """Answer by every rule, since only the whole pass shows which rule a site can use."""
+        used = self.file.uses(name for task in self._tasks.values() for name in named_in(task))
+        names = sorted(used - {*DERIVED, *self.file.groups, *self.file.scores})
+        kind = np.float64 if self.event_hours else np.int8
+        by_rule: dict[str, list[npt.NDArray[np.generic]]] = {
+            name: [np.empty(len(self.predictions), kind) for _ in task.rules]
+            for name, task in self._tasks.items()
+        }
+        recording = Recording(self.dataset, self.file)
+        for events, place, own in self.predictions.by_shard(self.dataset, COLUMNS):
+            records = Records(events, names, self._stays.death)
+            recording.note(records)
+            shard = _Shard(Matcher(records, self.file, np.unique(own.rows)), own, self._stays)
+            for name, task in self._tasks.items():
+                for answers, (labels, times) in zip(by_rule[name], shard.answer(task), strict=True):
+                    answers[place] = _hours(labels, times, own) if self.event_hours else labels
+        return by_rule, recording
+
+    @cached_property
+    def _stays(self) -> "_Stays":
+        stays = self.dataset.stay_table
+        ends = record_ends(stays)
+        return _Stays(ends, seconds(stays["los"]) <= ends, seconds(stays["death_offset"]))
+
+    def _require_a_covered_window(self, task: WindowTask) -> None:
+        start, end = _window(task, self.predictions)
+        if not self._stays.cover(self.predictions, start, end).any():
+            first = start.argmin()
+            hours = f"{start[first] / HOUR:g} to {end[first] / HOUR:g}"
+            raise UnavailableError(f"no record covers hours {hours}")
+
+
+@dataclass(frozen=True)
+class _Stays:
+    """For each row of the stay table. Times are seconds from admission, or NaN."""
+
+    record_end: Floats
+    # Whether the record goes up to the discharge or death.
+    complete: Mask
+    death: Floats
+
+    def cover(self, predictions: Predictions, start: Times, end: Times) -> Mask:
+        """A discharge or death may cut a window short; the end of the record may not."""
+        rows = predictions.rows
+        alive, recorded = ~(self.death[rows] <= start), self.record_end[rows]
+        return np.asarray(alive & (recorded > start) & (self.complete[rows] | (recorded >= end)))
+
+
+@dataclass(frozen=True)
+class _Shard:
+    matcher: Matcher
+    predictions: Predictions
+    stays: _Stays
+
+    def answer(self, task: WindowTask) -> Iterator[tuple[Classes, Times]]:
+        """Yield, for each of the task's rules, the labels and the times of their events."""
+        start, end = _window(task, self.predictions)
+        admitted, rows = admissions(self.predictions.rows), self.predictions.rows
+        windows = Windows(admitted + start, admitted + end, self.stays.record_end[rows] >= end)
+        measured = np.ones(len(rows), dtype=bool)
+        for name in [task.variable] if isinstance(task, HourlyMedian) else task.measured:
+            measured &= self.matcher.first_met(Condition(variable=name), windows) <= windows.end
+        for rule in task.rules:
+            needed = end + in_seconds(rule.when.lookahead)
+            known = measured & self.stays.cover(self.predictions, start, needed)
+            times_by_grade, in_state = self._events(task, rule, windows)
+            labels = np.zeros(len(rows), dtype=np.int8)
+            for grade, times in enumerate(times_by_grade, start=1):
+                labels[times <= windows.end] = grade
+            labels[~known | in_state] = _UNKNOWN
+            yield labels, np.min(times_by_grade, axis=0)
+
+    def _events(self, task: WindowTask, rule: Rule, windows: Windows) -> tuple[list[Times], Mask]:
+        """Return when each grade is first met, and which predictions are already in the state."""
+        match task:
+            case Events():
+                times = [self.matcher.first_met(grade, windows) for grade in task.conditions]
+                return times, np.zeros(len(self.predictions), dtype=bool)
+            case Onset():
+                lasting = FOREVER if task.once else in_seconds(task.recovery)
+                state = self.matcher.spells(rule.when).extended(later=lasting)
+                onsets = state.first_from(windows.start)
+                return [onsets], onsets == windows.start
+            case HourlyMedian():
+                medians = Medians(self.matcher.records, self.predictions)
+                return [medians.first_passed(task)], medians.already_passed(task)
+
+
+def _window(task: WindowTask, predictions: Predictions) -> tuple[Times, Times]:
+    """Return each window's start and end in seconds from admission. Only `Events` have a gap."""
+    start = predictions.seconds + in_seconds(task.gap or 0 if isinstance(task, Events) else 0)
+    return start, start + in_seconds(task.window)
+
+
+def _hours(labels: Classes, times: Times, predictions: Predictions) -> Floats:
+    return np.where(labels > 0, (times - admissions(predictions.rows)) / HOUR, _UNKNOWN)

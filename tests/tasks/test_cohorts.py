@@ -106,7 +106,7 @@ def test_yaibs_cohort_on_the_eicu_demo_is_yaibs_own_and_one_stay_more(demo, open
     assert demo("eicu").events(added, "hr")["code"].str.contains("nursecharting").all()
 
 
-@pytest.mark.parametrize("hours", ["24", 0, None])
+@pytest.mark.parametrize("hours", ["soon", 0, None])
 def test_an_hour_that_is_no_positive_number_is_refused(hours):
-    with pytest.raises(pi.InputError, match="--hours must be over 0"):
+    with pytest.raises(pi.InputError, match="Each must be over 0"):
         reasons(stay(*TEN), hours=hours)

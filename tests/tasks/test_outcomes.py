@@ -93,7 +93,7 @@ def test_the_hospitals_stay_stands_in_for_the_icus_only_when_asked():
     )
     assert "--hospital-los" in label(no_icu_discharge, "los_3d", cohort="all").unavailable["los_3d"]
     asked = label(no_icu_discharge, "los_3d,los_7d", cohort="all", hospital_los=True)
-    assert asked.table.to_pylist() == [{"stay_id": "0", "los_3d": 1, "los_7d": 0}]
+    assert asked.table.to_pylist() == [{"stay_id": "0", "hour": 24, "los_3d": 1, "los_7d": 0}]
 
 
 def test_a_length_of_stay_already_reached_at_the_prediction_is_no_task():
@@ -125,6 +125,7 @@ def test_a_readmission_counts_even_if_it_is_too_short_for_the_cohort():
     stays = dataset(admitted(0, "a"), admitted(100, "a", los=2))
     assert label(stays, "readmission_30d", cohort="all").table.to_pydict() == {
         "stay_id": ["0"],
+        "hour": [24],
         "readmission_30d": [1],
     }
 
@@ -134,5 +135,5 @@ def test_tasks_after_discharge_are_unavailable_without_a_stated_follow_up():
         admitted(0, "a", death_offset=100), outcomes=set(OUTCOMES) - {"follow_up_offset"}
     )
     result = label(in_hospital_only, "mortality_30d,readmission_30d", cohort="all")
-    assert result.table.column_names == ["stay_id"]
+    assert result.table.column_names == ["stay_id", "hour"]
     assert set(result.unavailable.values()) == {"no follow-up after discharge is stated"}

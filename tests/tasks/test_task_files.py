@@ -1,7 +1,7 @@
 import pytest
 
 from pulse_interop import InputError
-from pulse_interop.tasks.task_files import MAX_BYTES, builtin, choose
+from pulse_interop.tasks.task_files import MAX_BYTES, choose
 from tests.tasks.worked import SECOND, event, labels_of, stay
 
 
@@ -15,7 +15,7 @@ def task_file(tmp_path):
 
 
 def test_the_papers_18_tasks_are_built_in():
-    kinds = [task.target(name).kind for name, task in builtin().tasks.items()]
+    kinds = [task.target(name).kind for name, task in choose(["all"]).tasks.items()]
     assert kinds == ["binary"] * 11 + ["multiclass"] * 6 + ["multilabel"]
 
 
@@ -98,5 +98,5 @@ def test_a_wrong_file_is_refused(task_file, text, message):
 
 
 def test_a_misspelt_task_gets_a_suggestion():
-    with pytest.raises(InputError, match="Did you mean .mortality_icu."):
+    with pytest.raises(InputError, match='Did you mean "mortality_icu"'):
         choose(["mortality-icu"])

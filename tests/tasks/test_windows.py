@@ -1,6 +1,5 @@
 import pytest
 
-from pulse_interop.tasks import scan
 from tests.tasks.worked import SECOND, dataset, event, label, labels_of, stay
 
 NORMAL_PRESSURE = event("map", 40, 80)
@@ -248,9 +247,3 @@ def test_a_variable_that_nobody_mapped_makes_its_task_unavailable_not_negative()
         "(an order does not count)",
         "sofa_liver": "the dataset has no record of bili",
     }
-
-
-def test_labels_do_not_depend_on_how_shards_are_batched(monkeypatch):
-    monkeypatch.setattr(scan, "_BATCH_ROWS", 1)
-    stays = [stay(event("plt", 40, count)) for count in (10, 200, 120)]
-    assert labels_of("sofa_coagulation", *stays) == [3, 0, 1]

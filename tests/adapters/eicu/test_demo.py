@@ -73,7 +73,12 @@ def test_the_demo_has_its_stays_sites_and_deaths(demo):
 def test_every_variable_of_yaib_and_of_the_labels_is_found(demo):
     audit = demo("eicu").audit()
     found = set(audit.loc[audit["reason"].isna(), "variable"])
-    assert set(variables()) - found == {"icu_type", "tx_cryo", "urine_rate", "vaso_other"}
+    assert set(variables()) - found - {"culture", "sepsis_onset"} == {
+        "icu_type",
+        "tx_cryo",
+        "urine_rate",
+        "vaso_other",
+    }
 
 
 def test_at_least_98_percent_of_yaibs_cells_agree(cells):

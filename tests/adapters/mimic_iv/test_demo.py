@@ -46,7 +46,13 @@ def test_the_demo_has_its_stays_and_deaths(demo):
 def test_every_variable_of_yaib_and_of_the_labels_is_found(demo):
     audit = demo("mimic-iv").audit()
     found = set(audit.loc[audit["reason"].isna(), "variable"])
-    assert set(variables()) - found == {"icu_type", "tgcs", "tri", "urine_rate", "vaso_other"}
+    assert set(variables()) - found - {"culture", "sepsis_onset"} == {
+        "icu_type",
+        "tgcs",
+        "tri",
+        "urine_rate",
+        "vaso_other",
+    }
 
 
 def test_plain_csv_gives_the_same_dataset(demo, unzipped):

@@ -1,0 +1,120 @@
+"""A shard's events as one series for each variable."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.schemas import gcs
+from pulse_interop.schemas.variables import variables
+from pulse_interop.tasks.encoded import among, only_variables
+from pulse_interop.tasks.hours import Floats, Rows
+from pulse_interop.tasks.timeline import NEVER, Series, Times, admissions, stay_of
+from pulse_interop.tasks.times import HOUR, seconds
+
+COLUMNS: Final = (
+    *("stay_id", "event", "value", "unit", "text", "kind"),
+    *("offset", "end_offset", "known_offset", "superseded_offset"),
+)
+# Hospitals that chart an infusion's rate do so about hourly.
+RATE_HOLDS: Final = 4 * HOUR
+
+
+def is_rate(unit: str | None) -> bool:
+    return (unit or "").endswith(("/min", "/h"))
+
+
+def is_treatment(name: str) -> bool:
+    return name in variables() and variables()[name].is_treatment
+
+
+@dataclass(frozen=True)
+class Records:
+    """Gives final results at the times they were drawn, as labels use them."""
+
+    # Whole stays in time order, with `COLUMNS`, as `Predictions.by_shard` yields them.
+    events: pa.Table
+    # The variables that will be asked for.
+    names: Collection[str]
+    # For each row of the stay table, the seconds from admission to death, or NaN.
+    deaths: Floats
+
+    def versions(self, name: str) -> pa.Table:
+        """Return all of a variable's events, with orders and results that were later corrected."""
+        return self._by_variable[name]
+
+    def final(self, name: str, *, orders: bool = False) -> pa.Table:
+        events = self.versions(name)
+        kept = events["is_final"] if orders else pc.and_not(events["is_final"], events["is_order"])
+        return events.filter(kept)
+
+    def series(self, name: str, *, orders: bool = False) -> Series:
+        """Return a measurement's values, or a treatment's spells with their rates."""
+        events = self.final(name, orders=orders)
+        if is_treatment(name):
+            return while_given(events, RATE_HOLDS if is_rate(variables()[name].unit) else 0)
+        return as_series(events)
+
+    def infused_stays(self) -> Rows:
+        """List the stays with any infusion, mapped or not."""
+        given = among(self.events["kind"], "input".__eq__)
+        infusions = pc.and_(given, among(self.events["unit"], is_rate))
+        return np.asarray(self.events["stay_id"].filter(infusions).unique())
+
+    def death_times(self, times: Times) -> Times:
+        """Return when the patient whom each time belongs to died, if that is known."""
+        rows = stay_of(times)
+        died = ~np.isnan(self.deaths[rows])
+        after = np.nan_to_num(self.deaths[rows]).astype(np.int64)
+        return np.where(died, admissions(rows) + after, NEVER)
+
+    @cached_property
+    def _by_variable(self) -> dict[str, pa.Table]:
+        found = _split(self.events, self.names)
+        if gcs.TOTAL in self.names:
+            scores = only_variables(self.events, [gcs.TOTAL, *gcs.NORMAL_PARTS])
+            found |= _split(gcs.with_gcs_totals(scores), [gcs.TOTAL])
+        return found
+
+
+def _split(events: pa.Table, names: Collection[str]) -> dict[str, pa.Table]:
+    """Return each named variable's events, marked with `is_final` and `is_order`."""
+    encoded = events["event"].combine_chunks()
+    numbers = {name: number for number, name in enumerate(names, start=1)}
+    by_code = [numbers.get(name, 0) for name in encoded.dictionary.to_pylist()]
+    # NumPy sorts small integers in linear time.
+    variable = np.array(by_code, np.min_scalar_type(len(names)))[encoded.indices.to_numpy()]
+    [rows] = np.nonzero(variable)
+    rows = rows[np.argsort(variable[rows], kind="stable")]
+    named = events.drop_columns(["event", "unit"]).take(rows)
+    named = named.append_column("is_final", named["superseded_offset"].is_null())
+    named = named.append_column("is_order", among(named["kind"], "order".__eq__))
+    stops = np.searchsorted(variable[rows], np.arange(len(names) + 1), side="right")
+    return {name: named[stops[number - 1] : stops[number]] for name, number in numbers.items()}
+
+
+def as_series(events: pa.Table) -> Series:
+    admitted = admissions(events["stay_id"].to_numpy())
+    start = seconds(events["offset"])
+    end = np.fmax(seconds(events["end_offset"]), start)
+    return Series(
+        admitted + start.astype(np.int64),
+        admitted + end.astype(np.int64),
+        events["value"].to_numpy(),
+    )
+
+
+def while_given(events: pa.Table, holds: int) -> Series:
+    """Return a treatment's spells. A row with no end lasts until the next, if within `holds`.
+
+    A value of 0 is a treatment that has stopped, and no value is one given at an unknown rate.
+    """
+    rows = as_series(events)
+    following = np.append(rows.start, NEVER)[1:]
+    continued = events["end_offset"].is_null().to_numpy() & (following - rows.start <= holds)
+    spells = Series(rows.start, np.where(continued, following, rows.end), rows.value)
+    return spells.where(rows.value != 0)
