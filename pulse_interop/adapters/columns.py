@@ -122,6 +122,12 @@ def numbers(column: Column) -> pa.DoubleArray:
     )
 
 
+def record_ids(ids: Column) -> pa.Array:
+    """Turn a table's integer ids into `record`."""
+    # A record of 0 is none, so the bits are inverted.
+    return pc.bit_wise_not(one_array(ids)).view(pa.uint64())
+
+
 def melted(table: pa.Table, codes: Mapping[str, str]) -> Iterator[pa.Table]:
     """Yield each column named in `codes` as `code` and `value`, beside the table's other columns.
 

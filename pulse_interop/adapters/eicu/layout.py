@@ -7,7 +7,7 @@ from typing import Final
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.adapters.columns import Column, constant, prefixed
+from pulse_interop.adapters.columns import Column, constant, prefixed, record_ids
 from pulse_interop.tables.base import INTEGER, Columns, Tables
 
 STAY: Final = "patientunitstayid"
@@ -18,12 +18,15 @@ class EventTable:
     """A table, the columns wanted of it besides the stay, and how its rows become records."""
 
     name: str
+    # The column of its rows' ids.
+    key: str
     columns: Columns
     convert: Callable[[pa.Table], Iterable[pa.Table]]
 
     def records(self, tables: Tables, piece: str) -> Iterator[pa.Table]:
-        for rows in tables.batches(self.name, {STAY: INTEGER, **self.columns}, part=piece):
-            yield from self.convert(rows)
+        wanted = {STAY: INTEGER, **self.columns}
+        for rows in tables.batches(self.name, wanted, {self.key: INTEGER}, piece):
+            yield from self.convert(rows.append_column("record", record_ids(rows[self.key])))
 
 
 def days(minutes: Column) -> Column:
@@ -40,6 +43,7 @@ def entries(rows: pa.Table, kind: str, at: str, entered: str | None = None) -> d
     known = {"known_offset": days(rows[entered])} if entered else {}
     return {
         "stay_id": rows[STAY],
+        "record": rows["record"],
         "offset": days(rows[at]),
         **known,
         "kind": constant(kind, len(rows)),

@@ -32,6 +32,7 @@ def _wide(table: str, units: Mapping[str, str], at: str | None = "observationoff
         cells = pa.table(
             {
                 "stay_id": rows[STAY],
+                "record": rows["record"],
                 "offset": offsets,
                 **{item: rows[item] for item in units},
             }
@@ -44,7 +45,9 @@ def _wide(table: str, units: Mapping[str, str], at: str | None = "observationoff
                 .append_column("kind", columns.constant("chart", len(records)))
             )
 
-    return EventTable(table, dict.fromkeys([*([at] if at else []), *units], NUMBER), convert)
+    return EventTable(
+        table, f"{table}id", dict.fromkeys([*([at] if at else []), *units], NUMBER), convert
+    )
 
 
 def _nurse_charting(rows: pa.Table) -> Iterator[pa.Table]:
@@ -113,6 +116,7 @@ APERIODIC_VITALS: Final = _wide(
 BODY_SIZE: Final = _wide("patient", {"admissionheight": "cm", "admissionweight": "kg"}, at=None)
 NURSE_CHARTING: Final = EventTable(
     "nursecharting",
+    "nursingchartid",
     {
         "nursingchartoffset": NUMBER,
         "nursingchartentryoffset": NUMBER,
@@ -124,6 +128,7 @@ NURSE_CHARTING: Final = EventTable(
 )
 LABS: Final = EventTable(
     "lab",
+    "labid",
     {
         "labresultoffset": NUMBER,
         "labresultrevisedoffset": NUMBER,

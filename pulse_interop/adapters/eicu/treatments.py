@@ -66,11 +66,13 @@ def _medications(rows: pa.Table) -> Iterator[pa.Table]:
 
 INFUSIONS: Final = EventTable(
     "infusiondrug",
+    "infusiondrugid",
     {"infusionoffset": NUMBER, "drugname": CODE, "drugrate": CODE, "patientweight": CODE},
     _infusions,
 )
 INTAKE_AND_OUTPUT: Final = EventTable(
     "intakeoutput",
+    "intakeoutputid",
     {
         "intakeoutputoffset": NUMBER,
         "intakeoutputentryoffset": NUMBER,
@@ -81,6 +83,7 @@ INTAKE_AND_OUTPUT: Final = EventTable(
 )
 MEDICATIONS: Final = EventTable(
     "medication",
+    "medicationid",
     {
         "drugorderoffset": NUMBER,
         "drugstartoffset": NUMBER,

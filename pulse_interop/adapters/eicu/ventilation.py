@@ -89,6 +89,7 @@ def _marks(
 
 RESPIRATORY_CHARTING: Final = EventTable(
     "respiratorycharting",
+    "respchartid",
     {
         "respchartoffset": NUMBER,
         "respchartentryoffset": NUMBER,
@@ -99,6 +100,7 @@ RESPIRATORY_CHARTING: Final = EventTable(
 )
 RESPIRATORY_CARE: Final = EventTable(
     "respiratorycare",
+    "respcareid",
     {
         "respcarestatusoffset": NUMBER,
         "airwaytype": CODE,
@@ -110,5 +112,5 @@ RESPIRATORY_CARE: Final = EventTable(
     _respiratory_care,
 )
 TREATMENTS: Final = EventTable(
-    "treatment", {"treatmentoffset": NUMBER, "treatmentstring": CODE}, _treatments
+    "treatment", "treatmentid", {"treatmentoffset": NUMBER, "treatmentstring": CODE}, _treatments
 )

@@ -8,7 +8,7 @@ from typing import Final
 
 import pyarrow as pa
 
-from pulse_interop.adapters.contract import Adapter, Frame, Options
+from pulse_interop.adapters.contract import Adapter, ClockOptions, Frame
 from pulse_interop.adapters.hirid import observations, pharma
 from pulse_interop.adapters.hirid.items import MAPPING, REFERENCE_COLUMNS, Items
 from pulse_interop.schemas.errors import InputError
@@ -34,10 +34,11 @@ _STAYS: Final = {
 logger = logging.getLogger(__name__)
 
 
-class Hirid(Adapter[Options]):
+class Hirid(Adapter[ClockOptions]):
     """HiRID 1.1.1, raw stage: its folder of archives, or those unpacked (CSV or Parquet)."""
 
     name = "hirid"
+    options_type = ClockOptions
     mappings = (MAPPING,)
     # Nothing is known after the ICU, and a patient's admissions are not linked.
     outcomes = ("los", "died_in_icu", "death_offset")

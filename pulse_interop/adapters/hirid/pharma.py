@@ -31,6 +31,7 @@ def records(batches: Iterable[pa.Table], items: Items) -> Iterator[pa.Table]:
     doses = pl.DataFrame(whole).select(
         "infusionid",
         "recordstatus",
+        record=pl.struct("infusionid", "recordstatus", "givenat").hash(),
         stay_id="patientid",
         code=DRUG + pl.col("pharmaid").cast(pl.String),
         time="givenat",
@@ -65,6 +66,7 @@ def _rates(doses: pl.DataFrame, items: Items) -> pl.DataFrame:
         "known_time",
         "amount_unit",
         "drop",
+        "record",
         time=pl.coalesce(began, "time"),
         end_time=pl.when(began.is_not_null()).then("time"),
         value=pl.when(has_rate).then(dose / minutes).when(~starting & (dose == 0)).then(0.0),

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from pulse_interop.adapters import mimic_items
-from pulse_interop.adapters.contract import Meaningful
+from pulse_interop.adapters.contract import ClockOptions, Meaningful
 from pulse_interop.adapters.mimic_iv import icu_records, laboratory, stays
 from pulse_interop.adapters.mimic_iv.items import Items
 from pulse_interop.adapters.tabular import TabularAdapter, TabularOptions
@@ -18,7 +18,7 @@ from pulse_interop.tables.base import Tables
 _HOSP_TABLES: Final = ("patients", "admissions", "diagnoses_icd", "d_labitems", "labevents")
 
 
-class MimicOptions(TabularOptions):
+class MimicOptions(TabularOptions, ClockOptions):
     paper_tables: Meaningful[bool] = Field(
         False,
         description="Read only chartevents, inputevents and procedureevents, as the paper does",

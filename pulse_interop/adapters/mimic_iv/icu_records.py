@@ -10,17 +10,18 @@ import pyarrow.compute as pc
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.mimic_items import LAB_COPY, PREFIX, VENTILATION, lab_copies
 from pulse_interop.adapters.mimic_iv.items import Items
-from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TIME, Tables
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, WRITTEN_TIME, Tables
 
-_ENTRY: Final = {"stay_id": INTEGER, "itemid": INTEGER, "storetime": TIME}
-_CHARTED: Final = {**_ENTRY, "charttime": TIME, "valueuom": CODE}
+_ENTRY: Final = {"stay_id": INTEGER, "itemid": INTEGER, "storetime": WRITTEN_TIME}
+_CHARTED: Final = {**_ENTRY, "charttime": WRITTEN_TIME, "valueuom": CODE}
 _ORDERED: Final = {
     **_ENTRY,
-    "starttime": TIME,
-    "endtime": TIME,
+    "starttime": WRITTEN_TIME,
+    "endtime": WRITTEN_TIME,
     "ordercategoryname": CODE,
     "ordercategorydescription": CODE,
 }
+_ORDER: Final = {"orderid": INTEGER, "statusdescription": CODE}
 _DOSE: Final = {
     "amount": NUMBER,
     "amountuom": CODE,
@@ -48,13 +49,15 @@ def charts(icu: Tables, piece: str, items: Items, *, keep_labs: bool) -> Iterato
             )
         else:
             records["drop"] = columns.where(is_lab, LAB_COPY)
+        # Two nurses who chart one value at one time have not measured it twice.
+        records["record"] = pa.repeat(pa.scalar(1, pa.uint64()), len(rows))
         yield pa.table(
             {**records, "value": rows["valuenum"], "text": columns.wording(rows["value"])}
         )
 
 
 def inputs(icu: Tables, piece: str, items: Items) -> Iterator[pa.Table]:
-    for rows in icu.batches("inputevents", {**_ORDERED, **_DOSE}, part=piece):
+    for rows in icu.batches("inputevents", {**_ORDERED, **_DOSE}, _ORDER, piece):
         is_blood = columns.among(rows["ordercategoryname"], [_BLOOD_PRODUCTS])
         yield pa.table(
             {
@@ -70,15 +73,20 @@ def inputs(icu: Tables, piece: str, items: Items) -> Iterator[pa.Table]:
 
 def procedures(icu: Tables, piece: str, items: Items) -> Iterator[pa.Table]:
     # Their `value` is not read: it is the duration, which nobody knew at the start.
-    for rows in icu.batches("procedureevents", _ORDERED, part=piece):
+    for rows in icu.batches("procedureevents", _ORDERED, _ORDER, piece):
         records = _ordered(rows, items, "procedure")
         yield pa.table({**records, "text": columns.translated(records["code"], VENTILATION)})
 
 
 def outputs(icu: Tables, items: Items) -> Iterator[pa.Table]:
     irrigation = []
-    for rows in icu.batches("outputevents", {**_CHARTED, "value": NUMBER}):
-        records = pa.table({**_charted(rows, items, "output"), "value": rows["value"]})
+    for rows in icu.batches(
+        "outputevents", {**_CHARTED, "value": NUMBER}, {"caregiver_id": INTEGER}
+    ):
+        who = columns.record_ids(rows["caregiver_id"].fill_null(0))
+        records = pa.table(
+            {**_charted(rows, items, "output"), "value": rows["value"], "record": who}
+        )
         yield records
         irrigated = columns.among(records["code"], [_IRRIGANT_IN, _IRRIGANT_AND_URINE_OUT])
         if irrigated.true_count:
@@ -92,9 +100,10 @@ def _urine_during_irrigation(irrigation: pa.Table) -> pa.Table:
     put_in = pl.col("code") == _IRRIGANT_IN
     urine = (
         pl.DataFrame(irrigation)
+        .unique()
         .group_by("stay_id", "time")
         .agg(
-            pl.col("known_time").max(),
+            pl.col("known_time").sort_by(pl.col("known_time").struct["time"]).last(),
             value=pl.col("value").filter(~put_in).sum() - pl.col("value").filter(put_in).sum(),
             paired=put_in.any() & ~put_in.all(),
         )
@@ -125,6 +134,8 @@ def _ordered(rows: pa.Table, items: Items, kind: str) -> dict[str, columns.Colum
     # The row of something that runs is often stored when it ends, so its storetime would tell
     # the end. It counts as known from its start, when it could be seen at the bedside.
     instant = columns.among(rows["ordercategorydescription"], _INSTANT)
+    # A rewritten row takes back only itself, since its replacement may have the same order.
+    order = pl.DataFrame(rows.select(list(_ORDER))).cast({"statusdescription": pl.String})
     return {
         "stay_id": rows["stay_id"],
         "time": rows["starttime"],
@@ -134,4 +145,6 @@ def _ordered(rows: pa.Table, items: Items, kind: str) -> dict[str, columns.Colum
         "kind": columns.constant(kind, len(rows)),
         "order_name": rows["ordercategoryname"],
         "order_description": rows["ordercategorydescription"],
+        "status": rows["statusdescription"],
+        "record": order.hash_rows().to_arrow(),
     }

@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.mimic_iv.items import Items
-from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Tables
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, WRITTEN_TIME, Tables
 
 _COLUMNS: Final = {
     # Not hadm_id, which many results from within a stay lack.
     "subject_id": INTEGER,
     "itemid": INTEGER,
-    "charttime": TIME,
-    "storetime": TIME,
+    "charttime": WRITTEN_TIME,
+    "storetime": WRITTEN_TIME,
     "value": CODE,
     "valuenum": NUMBER,
     "valueuom": CODE,
@@ -26,7 +26,9 @@ _BOUND: Final = r"^(?P<bound>[<>]=?\d*\.?\d+)\.?(?:\s|$)"
 
 
 def results(hosp: Tables, piece: str, items: Items) -> Iterator[pa.Table]:
-    for rows in hosp.batches("labevents", _COLUMNS, {"comments": TEXT}, piece):
+    for rows in hosp.batches(
+        "labevents", _COLUMNS, {"labevent_id": INTEGER, "comments": TEXT}, piece
+    ):
         text = _wording(rows)
         yield pa.table(
             {
@@ -38,6 +40,7 @@ def results(hosp: Tables, piece: str, items: Items) -> Iterator[pa.Table]:
                 "value": pc.coalesce(rows["valuenum"], columns.numbers(text)),
                 "unit": rows["valueuom"],
                 "text": text,
+                "record": columns.record_ids(rows["labevent_id"].fill_null(0)),
             }
         )
 

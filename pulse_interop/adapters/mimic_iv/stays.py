@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.columns import prefixed
-from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, Tables
+from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, WRITTEN_TIME, Tables
 
 # State death records were searched up to a year after each patient's last discharge.
 _FOLLOW_UP: Final = timedelta(days=365)
@@ -20,8 +20,8 @@ def stays(hosp: Tables, icu: Tables) -> pa.Table:
             "subject_id": INTEGER,
             "hadm_id": INTEGER,
             "stay_id": INTEGER,
-            "intime": TIME,
-            "outtime": TIME,
+            "intime": WRITTEN_TIME,
+            "outtime": WRITTEN_TIME,
         },
     )
     patients = hosp.read(
@@ -31,23 +31,23 @@ def stays(hosp: Tables, icu: Tables) -> pa.Table:
             "gender": TEXT,
             "anchor_age": NUMBER,
             "anchor_year": NUMBER,
-            "dod": TIME,
+            "dod": WRITTEN_TIME,
         },
     )
     admissions = hosp.read(
         "admissions",
         {
             "hadm_id": INTEGER,
-            "admittime": TIME,
-            "dischtime": TIME,
-            "deathtime": TIME,
+            "admittime": WRITTEN_TIME,
+            "dischtime": WRITTEN_TIME,
+            "deathtime": WRITTEN_TIME,
             "hospital_expire_flag": TEXT,
         },
     )
     # Looked up rather than joined, so that a row listed twice cannot multiply stays.
     patient = patients.take(pc.index_in(stay["subject_id"], patients["subject_id"]))
     admission = admissions.take(pc.index_in(stay["hadm_id"], admissions["hadm_id"]))
-    years_since_anchor = pc.subtract(pc.year(stay["intime"]), patient["anchor_year"])
+    years_since_anchor = pc.subtract(pc.year(_clock(stay["intime"])), patient["anchor_year"])
     return pa.table(
         {
             "stay_id": stay["stay_id"],
@@ -59,12 +59,21 @@ def stays(hosp: Tables, icu: Tables) -> pa.Table:
             "discharged_at": stay["outtime"],
             "died_in_hospital": admission["hospital_expire_flag"],
             "died_at": admission["deathtime"],
-            "death_date": patient["dod"].cast(pa.date32()),
+            "death_date": _clock(patient["dod"]).cast(pa.date32()),
             "hospital_admitted_at": admission["admittime"],
             "hospital_discharged_at": admission["dischtime"],
-            "followed_until": pc.add(admission["dischtime"], _FOLLOW_UP),
+            "followed_until": _later(admission["dischtime"], _FOLLOW_UP),
         }
     )
+
+
+def _clock(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.struct_field(times, "time")
+
+
+def _later(times: pa.ChunkedArray, span: timedelta) -> pa.ChunkedArray:
+    clock, *claims = times.flatten()
+    return pc.make_struct(pc.add(clock, span), *claims, field_names=WRITTEN_TIME.names)
 
 
 def diagnoses(hosp: Tables) -> pa.Table:

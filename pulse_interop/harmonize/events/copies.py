@@ -90,9 +90,9 @@ def repeated_rows(
         np.nan_to_num(column[standing], nan=np.inf)
         for column in (values, rows.value, rows.end, rows.amount)
     )
-    differs = changes(release[~replaced], record, text, value)
+    differs = changes(release[~replaced], text, value)
     identity = catalogue.identity_rank[rows.item[standing]]
-    is_copy = (record != 0) & ~changes(written, end, amount, identity)
+    is_copy = (record != 0) & ~changes(record, written, end, amount, identity)
     # Other equal rows are separate facts: two 50 mL urine amounts at one time are 100 mL.
     twice = ~differs & (revises[~replaced] | is_copy)
     return np.concatenate([versions[replaced], standing[twice]])

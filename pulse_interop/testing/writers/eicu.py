@@ -53,6 +53,11 @@ _FLUIDS: Final = {
     "tx_rbc": "Intake (ml)|Blood Products (ml)|pRBCs",
     "tx_plt": "Intake (ml)|Blood Products (ml)|Platelets",
 }
+_KEYS: Final = {
+    "nurseCharting": "nursingchartid",
+    "respiratoryCharting": "respchartid",
+    "respiratoryCare": "respcareid",
+}
 _STAY: Final = "patientunitstayid"
 
 
@@ -86,7 +91,9 @@ def write(hospital: Hospital, path: Path) -> Path:
     }
     path.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
-        table.write_csv(path / f"{name}.csv.gz", compression="gzip")
+        key = _KEYS.get(name, f"{name.lower()}id")
+        numbered = table if name == "patient" else table.with_row_index(key)
+        numbered.write_csv(path / f"{name}.csv.gz", compression="gzip")
     return path
 
 
