@@ -4,7 +4,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any, Final, Literal, TypeVar
+from typing import Any, ClassVar, Final, Literal, TypeVar
 
 from pydantic import Field
 
@@ -24,6 +24,9 @@ class TabularOptions(Options):
     dates: Meaningful[Literal["dmy", "mdy"] | None] = Field(
         None, description="Whether 01/02/2150 has the day first (dmy) or the month (mdy)"
     )
+    decimal: Meaningful[Literal["point", "comma"] | None] = Field(
+        None, description="The decimal mark, point or comma, for numbers such as 1.250"
+    )
 
 
 TabularOptionsT = TypeVar("TabularOptionsT", bound=TabularOptions)
@@ -32,7 +35,7 @@ TabularOptionsT = TypeVar("TabularOptionsT", bound=TabularOptions)
 class TabularAdapter(Adapter[TabularOptionsT]):
     """Opens and closes the input, cuts it into parts, and notices changes and unread files."""
 
-    options_type = TabularOptions
+    options_type: ClassVar[type[Options]] = TabularOptions
 
     def __init__(self, location: Any, options: TabularOptionsT) -> None:
         super().__init__(location, options)
@@ -76,7 +79,7 @@ class TabularAdapter(Adapter[TabularOptionsT]):
         """Open the input, or the tables at another `path`, until `close`."""
         with self._opening:
             if path not in self._opened:
-                spelling = self.options.model_dump(include={"dates"})
+                spelling = self.options.model_dump(include={"dates", "decimal"})
                 self._opened[path] = open_tables(path or self.location, **spelling)
             return self._opened[path]
 

@@ -2,29 +2,37 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.archives import archive_members, require_path
 from pulse_interop.tables.base import (
+    AS_STORED,
     CODE,
     INTEGER,
     NUMBER,
+    RESULT,
     TEXT,
     TIME,
     WRITTEN_TIME,
     Columns,
     Tables,
 )
-from pulse_interop.tables.cells import YES_OR_NO, categories_in, numbers_in, typed_table
+from pulse_interop.tables.cells import YES_OR_NO, categories_in, typed_table
 from pulse_interop.tables.files import Files, file_batches, file_columns, read_file
 from pulse_interop.tables.frames import Frames
+from pulse_interop.tables.layout import is_workbook
 from pulse_interop.tables.spelling import Spelling
+from pulse_interop.tables.workbooks import Sheets
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
 
 __all__ = [
+    "AS_STORED",
     "CODE",
     "INTEGER",
     "NUMBER",
+    "RESULT",
     "TEXT",
     "TIME",
     "WRITTEN_TIME",
@@ -36,7 +44,6 @@ __all__ = [
     "categories_in",
     "file_batches",
     "file_columns",
-    "numbers_in",
     "open_tables",
     "read_file",
     "typed_table",
@@ -46,17 +53,21 @@ _DATABASE_FILES = (".db", ".db3", ".ddb", ".duckdb", ".sqlite", ".sqlite3")
 
 
 def open_tables(
-    location: str | Path | Mapping[str, Any], *, schema: str | None = None, dates: str | None = None
+    location: "str | Path | Mapping[str, Any] | sa.URL | sa.Engine",
+    *,
+    schema: str | None = None,
+    dates: str | None = None,
+    decimal: str | None = None,
 ) -> Tables:
-    """Open a folder, a zip or tar, a database URL, a SQLite or DuckDB file, or frames by name."""
+    """Open a folder, an archive, a workbook, a database (URL, file or engine) or named frames."""
+    spelling = Spelling(dates, decimal)
     if isinstance(location, Mapping):
-        return Frames(location, dates)
-    if not isinstance(location, str | Path):
-        raise InputError(f"Give a path, URL or dict of frames, not a {type(location).__name__}.")
-    path = Path(location)
-    if "://" in str(location) or (path.suffix.lower() in _DATABASE_FILES and not path.is_dir()):
-        from pulse_interop.tables.database import Database
+        return Frames(location, spelling)
+    if isinstance(location, str | Path) and "://" not in str(location):
+        path = Path(location)
+        if path.suffix.lower() not in _DATABASE_FILES or path.is_dir():
+            require_path(path)
+            return Sheets(path, spelling) if is_workbook(path.name) else Files(path, spelling)
+    from pulse_interop.tables.database import open_database
 
-        return Database(str(location), schema=schema, dates=dates)
-    require_path(path)
-    return Files(path, dates)
+    return open_database(location, schema, spelling)

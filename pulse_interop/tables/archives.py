@@ -49,6 +49,15 @@ def member_names(path: Path) -> list[str]:
     return [name for name, _ in _stored(path, None)]
 
 
+def member_sizes(path: Path, names: Collection[str]) -> list[int]:
+    """Return the bytes that some files of a folder or zip take up."""
+    with _reading(str(path)):
+        if not is_archive(path):
+            return [Path(member_label(path, name)).stat().st_size for name in names]
+        with zipfile.ZipFile(path) as archive:
+            return [archive.getinfo(name).compress_size for name in names]
+
+
 def fingerprint(path: Path, only: Collection[str] | None = None) -> str:
     """Return text that changes when a file does, or any of a folder's files, or `only` some."""
     files = [path]
@@ -78,9 +87,10 @@ def archive_members(
     is asked for.
     """
     root = Path(path)
+    has_members = root.is_dir() or is_archive(root)
     expansion = cache(_Expansion)
     for name, stored in _stored(root, only):
-        label = member_label(root, name)
+        label = f"{root}/{name}" if has_members else str(root)
         if unzipped_name(name) != name:
             on_disk = root / name if root.is_dir() else root
             source = _Guarded(_gunzip(stored), label, expansion(on_disk))
@@ -88,6 +98,15 @@ def archive_members(
             source = _Guarded(stored, label)
         with io.BufferedReader(source) as file:
             yield unzipped_name(name), cast(BinaryIO, file)
+
+
+def limit_expansion(file: BinaryIO, label: str) -> None:
+    """Refuse a file that another library will unzip, if it is a zip that expands too far."""
+    if zipfile.is_zipfile(file):
+        with _reading(label), zipfile.ZipFile(file) as archive:
+            unzipped = sum(entry.file_size for entry in archive.infolist())
+        _Expansion(label, file.seek(0, os.SEEK_END)).add(unzipped)
+    file.seek(0)
 
 
 def require_path(path: Path) -> None:
@@ -133,7 +152,7 @@ def _holds_input(folder: Path) -> bool:
 def _in_zip(path: Path, only: Collection[str] | None) -> Iterator[_Stored]:
     try:
         with zipfile.ZipFile(path) as archive:
-            entries = archive.infolist()
+            entries, only = archive.infolist(), None if only is None else set(only)
             _Expansion(path).add(sum(entry.file_size for entry in entries))
             for entry in sorted(entries, key=lambda entry: entry.filename):
                 name = entry.filename
@@ -184,9 +203,9 @@ def _gunzip(file: Any) -> Any:
 class _Expansion:
     """Counts the bytes that come out of one file on disk."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | str, size: int | None = None) -> None:
         self._path = path
-        self._room = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * path.stat().st_size)
+        self._room = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * (size or Path(path).stat().st_size))
 
     def add(self, size: int) -> None:
         self._room -= size

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime
 from typing import Final, TypeAlias
 
 import pyarrow as pa
@@ -21,6 +22,10 @@ TIME: Final = pa.timestamp("us")
 WRITTEN_TIME: Final = pa.struct(
     [("time", TIME), ("is_date", pa.bool_()), ("utc_offset", pa.int16())]
 )
+# A column of results may hold words beside its numbers. A bound such as <0.01 has both fields.
+RESULT: Final = pa.struct([("number", NUMBER), ("text", CODE)])
+# A column that is passed on as it is stored, and so cannot be refused. A text file's is bytes.
+AS_STORED: Final = pa.null()
 
 
 class Tables(ABC):
@@ -59,7 +64,17 @@ class Tables(ABC):
     def narrowed(self, column: str, values: Collection[int] | Collection[str]) -> "Tables":
         """Return a view that may skip the rows whose `column` is not among `values`.
 
-        A database filters in its queries. Files do not, so the caller still filters.
+        A database filters in its queries. Files do not, so the caller still filters. A `range`
+        becomes a comparison, so it may be of any length.
+        """
+        return self
+
+    def during(
+        self, column: str, first: datetime | None = None, last: datetime | None = None
+    ) -> "Tables":
+        """Return a view that may skip the rows whose time is before `first` or after `last`.
+
+        A row with no time is kept. As with `narrowed`, the caller still filters.
         """
         return self
 

@@ -7,7 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.base import CODE, INTEGER, NUMBER, TEXT, TIME, WRITTEN_TIME, Columns
+from pulse_interop.tables.base import (
+    AS_STORED,
+    CODE,
+    INTEGER,
+    NUMBER,
+    RESULT,
+    TEXT,
+    TIME,
+    WRITTEN_TIME,
+    Columns,
+)
+from pulse_interop.tables.numbers import bare
 from pulse_interop.tables.spelling import Spelling
 
 NULLS: Final = ("", "NULL", "null", "Null", "\\N", "NaN", "nan", "#N/A", "<NA>")
@@ -46,13 +57,12 @@ def typed_table(
     spelling = spelling or Spelling()
     found = {name: one_array(table[name]) for name in columns if name in table.column_names}
     for name, column in found.items():
-        if _is_text(column.type) and not _is_text(columns[name]):
-            temporal = _is_temporal(columns[name])
-            (spelling.learn_dates if temporal else spelling.learn_numbers)(_distinct(column))
+        if _is_text(column.type):
+            _learn(column, columns[name], spelling)
     typed = {}
     for name, wanted in columns.items():
-        if name not in found:
-            typed[name] = pa.nulls(table.num_rows, wanted)
+        if name not in found or wanted == AS_STORED:
+            typed[name] = found[name] if name in found else pa.nulls(table.num_rows, wanted)
             continue
         try:
             typed[name] = _typed(found[name], wanted, spelling, name.endswith("id"))
@@ -64,17 +74,9 @@ def typed_table(
             where = place if isinstance(place, str) else place(0)
             kind = "times" if _is_temporal(wanted) else "plain values"
             raise InputError(f"{where}: {name} holds {found[name].type}, not {kind}.") from None
+    if problem := spelling.contradiction():
+        raise InputError(f"{place if isinstance(place, str) else place(0)} or later: {problem}.")
     return pa.table(typed)
-
-
-def numbers_in(column: pa.Array | pa.ChunkedArray, spelling: Spelling, name: str) -> pa.Array:
-    """Read a CODE column that mixes numbers with words. What is no number becomes null."""
-    encoded = one_array(column)
-    text = encoded.dictionary
-    spelling.learn_numbers(text)
-    for value in text.filter(spelling.doubtful_numbers(text))[:1].to_pylist():
-        raise InputError(f'"{value}" in {name} {spelling.number_problem(value)}.')
-    return spelling.plain_numbers(text).cast(NUMBER).take(encoded.indices)
 
 
 def categories_in(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -86,15 +88,6 @@ def categories_in(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     # "None" is a class beside "mild" and "severe".
     unknown = {word.lower() for word in (*NULLS, *_BLANKS)} - {"none"}
     return pc.if_else(pc.is_in(words, pa.array(unknown)), None, words).take(encoded.indices)
-
-
-def blanks_in(text: pa.Array) -> pa.Array:
-    """Mark the cells that stand for nothing where a number, time or flag is wanted."""
-    return pc.is_in(pc.utf8_lower(text), pa.array(_BLANKS))
-
-
-def at_midnight(times: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    return pc.equal(times, pc.floor_temporal(times, unit="day"))
 
 
 def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -113,8 +106,14 @@ def _is_temporal(data_type: pa.DataType) -> bool:
     return bool(data_type == WRITTEN_TIME or pa.types.is_temporal(data_type))
 
 
-def _distinct(column: pa.Array) -> pa.Array:
-    return _tidy(column.dictionary_encode().dictionary.cast(TEXT))
+def _learn(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> None:
+    is_temporal = _is_temporal(wanted)
+    if is_temporal or wanted == RESULT or pa.types.is_floating(wanted):
+        distinct = text.dictionary_encode().dictionary.cast(TEXT)
+        if not is_temporal:
+            spelling.learn_numbers(distinct)
+        elif _cast_if_clean(distinct, TIME) is None:
+            spelling.learn_dates(_tidy(distinct))
 
 
 def _typed(column: pa.Array, wanted: pa.DataType, spelling: Spelling, is_id: bool) -> pa.Array:
@@ -124,10 +123,10 @@ def _typed(column: pa.Array, wanted: pa.DataType, spelling: Spelling, is_id: boo
         return _by_distinct_value(column.dictionary_encode(), wanted, spelling, is_id)
     if wanted == TEXT:
         return _text(column, is_id)
-    if wanted == WRITTEN_TIME and column.type != wanted:
-        return _written_times(column, spelling)
+    if pa.types.is_struct(wanted) and column.type != wanted:
+        return (_results if wanted == RESULT else _written_times)(column, spelling)
     if _is_text(column.type):
-        return _parsed(_tidy(column.cast(TEXT)), wanted, spelling)
+        return _parsed(column.cast(TEXT), wanted, spelling)
     return _converted(column, wanted, spelling)
 
 
@@ -175,8 +174,9 @@ def _written_times(column: pa.Array, spelling: Spelling) -> pa.Array:
             clocks = pc.local_timestamp(column).cast(TIME, safe=False)
             utc_offset = pc.minutes_between(times, clocks).cast(pa.int16())
     else:
-        iso = _tidy(column.cast(TEXT))
+        iso = column.cast(TEXT)
         if (times := _cast_if_clean(iso, TIME)) is None:
+            iso = _tidy(iso)
             times = _parsed(iso, TIME, spelling)
             if _cast_if_clean(iso, _INSTANT) is None:
                 iso = spelling.iso_times(iso)
@@ -184,7 +184,25 @@ def _written_times(column: pa.Array, spelling: Spelling) -> pa.Array:
             ahead = pc.minutes_between(times, clocks).cast(pa.int16())
             utc_offset = pc.if_else(pc.match_substring_regex(iso, r"^.{11}.*[Z+-]"), ahead, None)
         is_date = pc.equal(pc.binary_length(iso), len("2150-03-08"))
-    return pa.StructArray.from_arrays([times, is_date, utc_offset], fields=WRITTEN_TIME.fields)
+    claims = [times, is_date, utc_offset]
+    return pa.StructArray.from_arrays(claims, fields=WRITTEN_TIME.fields, mask=times.is_null())
+
+
+def _results(column: pa.Array, spelling: Spelling) -> pa.Array:
+    if not _is_text(column.type):
+        numbers, words = _typed(column, NUMBER, spelling, is_id=False), pa.nulls(len(column), CODE)
+    else:
+        text = _tidy(column.cast(TEXT))
+        text = pc.if_else(_blanks(text), None, text)
+        digits = bare(text)
+        if pc.any(doubtful := spelling.doubtful_numbers(digits)).as_py():
+            row = pc.index(doubtful, True).as_py()
+            raise _BadCellError(row, spelling.number_problem(digits[row].as_py()))
+        numbers = spelling.plain_numbers(digits).cast(NUMBER)
+        is_plain = pc.and_(numbers.is_valid(), pc.equal(digits, text))
+        words = pc.if_else(is_plain, None, text).dictionary_encode()
+    is_empty = pc.and_(numbers.is_null(), words.is_null())
+    return pa.StructArray.from_arrays([numbers, words], fields=RESULT.fields, mask=is_empty)
 
 
 def _floats(column: pa.Array, whole: bool) -> pa.Array:
@@ -229,14 +247,20 @@ def _tidy(text: pa.Array) -> pa.Array:
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
+def _blanks(text: pa.Array) -> pa.Array:
+    return pc.is_in(pc.utf8_lower(text), pa.array(_BLANKS))
+
+
 def _parsed(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Array:
-    temporal = pa.types.is_temporal(wanted)
-    for direct in (TIME, _INSTANT) if temporal else (wanted,):
-        if spelling.decimal == "comma" and not temporal:
-            break
-        if (parsed := _cast_if_clean(text, direct)) is not None:
-            return parsed.cast(wanted, safe=False)
-    return _respelled(text, wanted, spelling)
+    """Let Arrow parse what is written as it expects, and respell the rest."""
+    is_fraction = pa.types.is_floating(wanted)
+    if not is_fraction or spelling.rely_on_mark(text):
+        for direct in (TIME, _INSTANT) if pa.types.is_temporal(wanted) else (wanted,):
+            if (parsed := _cast_if_clean(text, direct)) is not None:
+                return (
+                    _floats(parsed, whole=False) if is_fraction else parsed.cast(wanted, safe=False)
+                )
+    return _respelled(_tidy(text), wanted, spelling)
 
 
 def _cast_if_clean(text: pa.Array, wanted: pa.DataType) -> pa.Array | None:
@@ -264,7 +288,7 @@ def _respelled(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Ar
         via, problem = wanted, _whole_number_problem
     else:
         plain, via, problem = spelling.plain_numbers(distinct), wanted, spelling.number_problem
-    blank = blanks_in(distinct)
+    blank = _blanks(distinct)
     # What could not be respelled is made to fail, so that the first bad row is the one named.
     plain = pc.if_else(blank, None, pc.fill_null(plain.cast(TEXT), "?")).take(encoded.indices)
     return _cast(plain, via, lambda row: problem(text[row].as_py())).cast(wanted, safe=False)

@@ -1,167 +1,236 @@
-"""CSV and its kin, streamed. Arrow parses a clean block; only an untidy one is looked into."""
+"""CSV and its kin, streamed. Arrow splits the rows into text, and `cells` gives them types."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from functools import partial, reduce
-from itertools import islice
-from typing import BinaryIO, Final
+from itertools import chain, islice
+from typing import Any, BinaryIO, Final
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.base import CODE, TEXT, WRITTEN_TIME, Columns
-from pulse_interop.tables.blocks import UnendedRowError, requoted, row_blocks
+from pulse_interop.tables.base import AS_STORED, CODE, INTEGER, TEXT, Columns
 from pulse_interop.tables.cells import NULLS, typed_table
-from pulse_interop.tables.header import NOT_UTF8, find_header, locate_columns
+from pulse_interop.tables.encoding import BLOCK_BYTES, NOT_UTF8, utf8_blocks
+from pulse_interop.tables.header import Header, find_header, locate_columns
 from pulse_interop.tables.spelling import Spelling
-from pulse_interop.tables.streams import side_by_side
+from pulse_interop.tables.streams import joined
 
-START_BYTES: Final = 256 << 10
+# Arrow lets a quote that is never closed swallow the rest of the file without a word. So a row
+# that ends in this cell is put after the last one, and must come out as a row of its own.
+_END: Final = "\x04end of file"
+_UNENDED: Final = "a quote opens and is never closed, or the row is longer than the limit of 1 MiB"
+# A block grows when it is recoded and requoted, and Arrow must still take it in one piece.
+_ANY_BLOCK: Final = 16 * BLOCK_BYTES
+# Ids and free text seldom repeat. All else is a CODE, to be worked on once for each distinct value.
+_SPLIT_AS: Final = {TEXT: TEXT, INTEGER: TEXT, AS_STORED: pa.binary()}
+_STRAY_QUOTE: Final = re.compile(
+    rb'"(?<![^\t\r\n]")(?!(?:[^"\t\r\n]++|"")*+"(?![^\t\r\n]))[^\t\r\n]*'
+)
 
 
 class DelimitedFile:
     """One pass over one file. `reopen` is used only to find the line that an error is on."""
 
     def __init__(
-        self, file: BinaryIO, label: str, reopen: Callable[[], AbstractContextManager[BinaryIO]]
+        self,
+        file: BinaryIO,
+        label: str,
+        reopen: Callable[[], AbstractContextManager[BinaryIO]],
+        likely: Header | None = None,
     ) -> None:
-        self._file, self._label, self._reopen = file, label, reopen
-        start = file.read(START_BYTES)
-        self._header = find_header(start, label)
-        self._start = start[self._header.size :]
-        self._offset = self._header.size
-        self._is_clean = True
-        self.names = self._header.names
+        """`likely` is the header of the table's previous file, which need not be found again."""
+        self._label, self._reopen = label, reopen
+        blocks = utf8_blocks(file, label)
+        start = next(blocks, b"")
+        is_alike = likely and likely.text.endswith(b"\n") and start.startswith(likely.text)
+        self.header: Header = likely if likely and is_alike else find_header(start, label)
+        self.names = self.header.names
+        following = list(islice(blocks, 1)) if len(start) < BLOCK_BYTES else None
+        self._blocks = chain([start], following or (), blocks)
+        # The rows of a file that is so small that it has been read already.
+        self.small_body = start[len(self.header.text) :] if following == [] else None
+        self._last_line = self.header.delimiter * len(self.names) + _END
+        self._ends_to_come = 1
+        self._rows_read = 0
+
+    @staticmethod
+    def batches_of_small(
+        files: Sequence["DelimitedFile"], columns: Columns, optional: Columns, spelling: Spelling
+    ) -> list[pa.Table]:
+        """Read small files that have one header as one file, which is many times faster."""
+        first = files[0]
+        bodies = first._ending().join(file.small_body or b"" for file in files)
+        reopen = partial(io.BytesIO, first.header.text + bodies)
+        whole = DelimitedFile(reopen(), first._label, reopen, first.header)
+        whole._ends_to_come = len(files)
+        try:
+            return list(whole.batches(columns, optional, replace(spelling)))
+        except InputError:
+            # One by one, an error names its own file and line.
+            each = (file.batches(columns, optional, replace(spelling)) for file in files)
+            return list(chain.from_iterable(each))
 
     def batches(
         self, columns: Columns, optional: Columns, spelling: Spelling
     ) -> Iterator[pa.Table]:
         positions = locate_columns(self.names, columns, optional, self._label)
         wanted = {**columns, **optional}
-        blocks = row_blocks(self._file, self._start, self._header.delimiter)
-        # Arrow's parser would take a date for its midnight.
-        parsed_as = {name: CODE if kind == WRITTEN_TIME else kind for name, kind in wanted.items()}
-        parse = partial(self._parse_clean, positions=positions, wanted=parsed_as)
-        try:
-            with closing(side_by_side(parse, blocks)) as parsed:
-                for block, (rows, table) in parsed:
-                    yield self._typed(rows, table, positions, wanted, spelling)
-                    self._offset += len(block)
-        except UnendedRowError as error:
-            raise InputError(f"{self._line(b'')}: {error}.") from None
-
-    def _parse_clean(
-        self, block: bytearray, positions: dict[str, int], wanted: Columns
-    ) -> tuple[bytearray, pa.Table | None]:
-        """Return the block as it is to be parsed and, unless it needs tidying, its table."""
-        rows = requoted(block) if self._header.delimiter == "\t" else block
-        if self._is_clean:
-            try:
-                return rows, self._parse(rows, positions, wanted)
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                self._is_clean = False
-        return rows, None
-
-    def _typed(
-        self,
-        block: bytearray,
-        table: pa.Table | None,
-        positions: dict[str, int],
-        wanted: Columns,
-        spelling: Spelling,
-    ) -> pa.Table:
-        as_text = {name: CODE if wanted[name] == CODE else TEXT for name in positions}
-        if table is None or _has_empty_row(table):
-            try:
-                table = self._parse(self._tidied(block), positions, as_text)
-            except pa.ArrowInvalid as error:
-                raise self._malformed(block, error) from None
-        return typed_table(table, wanted, lambda row: self._row_line(block, row), spelling)
-
-    def _parse(
-        self, block: bytes | bytearray, positions: dict[str, int], types: Columns
-    ) -> pa.Table:
+        spelling.learn_delimiter(self.header.delimiter)
+        types = {str(at): _SPLIT_AS.get(wanted[name], CODE) for name, at in positions.items()}
         # With no wanted column there, the first one still counts the rows.
-        chosen = {str(position): types[name] for name, position in positions.items()} or {"0": TEXT}
-        table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(block or b"\n")),
-            arrow_csv.ReadOptions(
-                column_names=[str(position) for position in range(len(self.names))],
-                use_threads=False,
-                block_size=len(block) + 1,
+        with closing(self._split(types or {"0": TEXT})) as pieces:
+            for rows in joined(pieces):
+                text = pa.table({name: rows[str(at)] for name, at in positions.items()} or rows)
+                table = typed_table(text, wanted, self._line_of, spelling)
+                self._rows_read += table.num_rows
+                yield _without_blank_rows(table) if positions else table
+
+    def _split(self, types: Columns) -> Generator[pa.Table, None, None]:
+        names = [str(position) for position in range(len(self.names))]
+        options = (
+            arrow_csv.ReadOptions(column_names=names, block_size=_ANY_BLOCK, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=self.header.delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=self._on_misfit,
             ),
-            arrow_csv.ParseOptions(delimiter=self._header.delimiter, newlines_in_values=True),
             arrow_csv.ConvertOptions(
-                column_types=chosen,
-                include_columns=list(chosen),
+                column_types=types,
+                include_columns=list(types),
                 null_values=NULLS,
                 strings_can_be_null=True,
                 # Checking each distinct text below is a tenth faster than checking each cell.
                 check_utf8=False,
             ),
         )
-        for piece in (piece for column in table.columns for piece in column.chunks):
-            (piece.dictionary if piece.type == CODE else piece).validate(full=True)
-        if not positions:
-            return table
-        return pa.table({name: table[str(position)] for name, position in positions.items()})
-
-    def _tidied(self, block: bytearray) -> bytes:
-        """Leave out the rows that hold only spaces and delimiters."""
-        mark = re.escape(self._header.delimiter).encode()
-        quoted = rb'((?<![^%s\r\n])"(?:[^"]++|"")*+")' % mark
-        blank = rb'(?<![^\r\n])(?:[ \t%s]|"")++(?![^\r\n])' % mark
-        return re.sub(blank + b"|" + quoted, rb"\1", block)
-
-    def _rows(self, block: bytearray) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row that is not blank, with the number of the block's lines before it."""
-        text = re.sub(rf'[^"\s{self._header.delimiter}]{{100,}}', "x", block.decode())
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=self._header.delimiter)
-        before = 0
         try:
-            for row in rows:
-                if "".join(row).strip(" \t"):
-                    yield before, row
-                before = rows.line_num
-        except csv.Error:
-            return
+            with self._body(self._blocks) as body:
+                for batch in arrow_csv.open_csv(body, *options):
+                    for column in batch.columns:
+                        (column.dictionary if column.type == CODE else column).validate(full=True)
+                    yield pa.Table.from_batches([batch])
+        except pa.ArrowInvalid as error:
+            raise self._malformed(str(error)[:200]) from None
+        if self._ends_to_come:
+            raise self._malformed(_UNENDED)
 
-    def _row_line(self, block: bytearray, row: int) -> str:
-        readable = bytearray(block.decode(errors="replace").encode())
-        before, _ = next(islice(self._rows(readable), row, None), (0, []))
-        return self._line(b"\n" * before)
+    def _on_misfit(self, row: arrow_csv.InvalidRow) -> str:
+        """Say what becomes of a row with more or fewer cells than the header."""
+        if row.text == self._last_line:
+            self._ends_to_come -= 1
+            return "skip"
+        return "error" if row.text.strip(f' \t"{self.header.delimiter}') else "skip"
 
-    def _malformed(self, block: bytearray, error: pa.ArrowInvalid) -> InputError:
-        try:
-            for before, row in self._rows(block):
-                if len(row) != len(self.names):
-                    line = self._line(b"\n" * before)
-                    return InputError(
-                        f"{line}: the row has {len(row)} cells and the header {len(self.names)}. "
-                        f"Give every row all its {self._header.delimiter!r}, and quote a cell that "
-                        "holds one."
-                    )
-        except UnicodeDecodeError as undecoded:
-            return InputError(f"{self._line(block[: undecoded.start])} {NOT_UTF8}.")
-        return InputError(f"{self._line(b'')} or later: {str(error)[:200]}")
+    def _ending(self) -> bytes:
+        return f"\n{self._last_line}\n".encode()
 
-    def _line(self, passed: bytes | bytearray) -> str:
-        """Name the line that follows all earlier blocks and `passed`."""
-        feeds = returns = 0
+    def _body(self, blocks: Iterator[bytes]) -> "_Blocks":
+        """Return all that follows the header, as a file."""
+        rows: Iterator[bytes] = chain([next(blocks)[len(self.header.text) :]], blocks)
+        return _Blocks(_requoted(rows) if self.header.delimiter == "\t" else rows, self._ending())
+
+    def _line_of(self, row: int) -> str:
+        with closing(self._rows()) as rows:
+            line, _ = next(islice(rows, self._rows_read + row, None), (None, []))
+        return f"{self._label}, line {line}" if line else self._label
+
+    def _malformed(self, problem: str) -> InputError:
+        """Name the first row that Arrow cannot have read."""
+        for line, cells in self._rows():
+            where = f"{self._label}, line {line}"
+            if not cells or cells[-1].endswith(f"{_END}\n"):
+                return InputError(f"{where}: {_UNENDED}.")
+            if "\N{REPLACEMENT CHARACTER}" in "".join(cells) and "utf" in problem.lower():
+                return InputError(f"{where} {NOT_UTF8}.")
+            if len(cells) != len(self.names) and cells[-1] != _END:
+                return InputError(
+                    f"{where}: the row has {len(cells)} cells and the header {len(self.names)}. "
+                    f"Give every row all its {self.header.delimiter!r}, and quote a cell that "
+                    "holds one."
+                )
+        return InputError(f"{self._label}: {problem}.")
+
+    def _rows(self) -> Generator[tuple[int, list[str]], None, None]:
+        """Read the rows again for their lines, which Arrow does not count.
+
+        A row that is too long comes with no cells, and is the last.
+        """
+        delimiter = self.header.delimiter
+        # A cell may be longer than the csv module allows, and its words do not matter here.
+        shortened = partial(re.compile(rf'[^"\r\n{delimiter}]{{100,}}').sub, "x")
         with self._reopen() as file:
-            for done in range(0, self._offset, START_BYTES):
-                piece = file.read(min(START_BYTES, self._offset - done))
-                feeds, returns = feeds + piece.count(b"\n"), returns + piece.count(b"\r")
-        within = passed.count(b"\n") or passed.count(b"\r")
-        return f"{self._label}, line {(feeds or returns) + within + 1}"
+            body = io.BufferedReader(self._body(utf8_blocks(file, self._label)))
+            text = io.TextIOWrapper(body, "utf-8", errors="replace", newline="")
+            lines = iter(partial(text.readline, BLOCK_BYTES), "")
+            rows = csv.reader(
+                (shortened(line) if 1000 < len(line) < BLOCK_BYTES else line for line in lines),
+                delimiter=delimiter,
+            )
+            line = first = self.header.lines + 1
+            try:
+                for cells in rows:
+                    if len(cells) == len(self.names) or "".join(cells).strip(" \t"):
+                        yield line, cells
+                    line = first + rows.line_num
+            except csv.Error:
+                yield line, []
 
 
-def _has_empty_row(table: pa.Table) -> bool:
+class _Blocks(io.RawIOBase):
+    """Blocks of bytes, and then an ending, as a file that hands on each block uncopied."""
+
+    def __init__(self, blocks: Iterator[bytes], ending: bytes) -> None:
+        self._blocks, self._ending = filter(None, blocks), ending
+        self._next = next(self._blocks, b"")
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1, /) -> bytes:
+        """Return the next block, whatever its size."""
+        block, self._next = self._next, next(self._blocks, b"")
+        # Arrow drops the second half of a line break that lies across two blocks, even in quotes.
+        if block.endswith(b"\r") and self._next.startswith(b"\n"):
+            block, self._next = block + b"\n", self._next[1:] or next(self._blocks, b"")
+        if not self._next:
+            block, self._ending = block + self._ending, b""
+        return block
+
+    def readinto(self, buffer: Any, /) -> int:
+        block = self._rest or memoryview(self.read())
+        size = min(len(block), len(buffer))
+        buffer[:size], self._rest = block[:size], block[size:]
+        return size
+
+
+def _requoted(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Make text of the quotes in tab-separated cells, unless they enclose a whole cell.
+
+    Such files, OMOP's vocabulary among them, are often written with no quoting at all.
+    """
+    rest = b""
+    for block in chain(blocks, [b"\n"]):
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+        if not end and len(rest) < BLOCK_BYTES:
+            rest += block
+            continue
+        lines, rest = rest + block[:end], block[end:]
+        yield _STRAY_QUOTE.sub(_quoted, lines) if b'"' in lines else lines
+
+
+def _quoted(cell: re.Match[bytes]) -> bytes:
+    return b'"%s"' % cell[0].replace(b'"', b'""')
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
     if not all(column.null_count for column in table.columns):
-        return False
-    return bool(pc.any(reduce(pc.and_, map(pc.is_null, table.columns))).as_py())
+        return table
+    return table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))

@@ -4,9 +4,11 @@ import shutil
 import tempfile
 from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Final, cast
 
 import pyarrow as pa
 
@@ -14,62 +16,82 @@ from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import archives, layout
 from pulse_interop.tables.base import Columns, Tables
 from pulse_interop.tables.delimited import DelimitedFile
+from pulse_interop.tables.header import Header, loosely
 from pulse_interop.tables.parquet import ParquetFile
 from pulse_interop.tables.spelling import Spelling
-from pulse_interop.tables.streams import joined, prefetched
+from pulse_interop.tables.streams import batched, joined, prefetched
+from pulse_interop.tables.workbooks import Workbook
+
+# Each part costs a conversion some time of its own, so small files share one.
+_PART_BYTES: Final = 8 << 20
 
 
 class Files(Tables):
-    """A folder, zip or tar of CSV, TSV, PSV or Parquet files."""
+    """A folder, zip or tar of CSV, TSV, PSV, Parquet or Excel files."""
 
-    def __init__(self, path: Path, dates: str | None = None) -> None:
+    def __init__(self, path: Path, spelling: Spelling | None = None) -> None:
         self._path = path
-        self._dates = Spelling(dates).dates
-        self._chosen: dict[str, list[str]] = {}
+        self._spelling = spelling or Spelling()
+        self._files_of = cache(self._one_copy)
+        self._parts_of = cache(self._cut)
+        self._columns_of = cache(lambda table: _column_names(path, self._files_of(table)))
+
+    @cached_property
+    def _members(self) -> list[str]:
+        return archives.member_names(self._path)
 
     @cached_property
     def _files(self) -> dict[str, list[str]]:
-        return layout.files_by_table(archives.member_names(self._path))
+        return layout.files_by_table(self._members)
 
     def names(self) -> Collection[str]:
         return sorted(self._files)
 
     def columns(self, table: str) -> Collection[str]:
-        return _column_names(self._path, self._files_of(table)[0])
+        return self._columns_of(table)
 
     def parts(self, table: str) -> list[str]:
-        files = self._files_of(table)
-        # A tar can only be read from its start, so one pass serves all its files.
-        return files[:1] if archives.is_tar(self._path) else files
+        return list(self._parts_of(table))
 
     def batches(
         self, table: str, columns: Columns, optional: Columns | None = None, part: str | None = None
     ) -> Iterator[pa.Table]:
         files = self._part(table, part)
-        return prefetched(_batches(self._path, files, columns, optional, self._dates))
+        return prefetched(joined(_batches(self._path, files, columns, optional or {}, self._spelling)))
 
     def file_by_file(
         self, table: str, columns: Columns, optional: Columns, part: str | None = None
     ) -> Iterator[Iterator[pa.Table]]:
         """Stream as `batches` does, but keep each file's batches apart."""
         for file in _opened(self._path, self._part(table, part)):
-            batches = joined(file.batches(columns, optional, Spelling(self._dates)))
+            batches = joined(file.batches(columns, optional, replace(self._spelling)))
             with closing(prefetched(batches)) as ahead:
                 yield ahead
+
+    def others(self, tables: Collection[str]) -> Collection[str]:
+        read = {file for table in tables for file in self._files.get(table, ())}
+        return [file for file in self._members if file not in read and layout.may_hold_data(file)]
 
     def fingerprint(self, tables: Collection[str] | None = None) -> str | None:
         return archives.fingerprint(self._path, set().union(*self._files.values()))
 
     def _part(self, table: str, part: str | None) -> list[str]:
-        return self._files_of(table) if not part or archives.is_tar(self._path) else [part]
+        return self._parts_of(table)[part] if part else self._files_of(table)
 
-    def _files_of(self, table: str) -> list[str]:
+    def _cut(self, table: str) -> dict[str, list[str]]:
+        """Return the files of each part, under the name of its first."""
+        files = self._files_of(table)
+        # A tar can only be read from its start, so one pass serves all its files.
+        if archives.is_tar(self._path):
+            return {files[0]: files}
+        sizes = dict(zip(files, archives.member_sizes(self._path, files), strict=True))
+        return {group[0]: group for group in batched(files, _PART_BYTES, sizes.__getitem__)}
+
+    def _one_copy(self, table: str) -> list[str]:
         if table not in self._files:
-            found = ", ".join(list(self.names())[:40]) or "no CSV or Parquet files"
+            found = ", ".join(list(self.names())[:40]) or "no CSV, Parquet or Excel files"
             raise InputError(f"{self._path} has no table {table}. It has: {found}.")
-        if table not in self._chosen:
-            self._chosen[table] = layout.one_copy(table, self._files[table], str(self._path))
-        return self._chosen[table]
+        return layout.one_copy(table, self._files[table], str(self._path))
 
 
 def file_batches(
@@ -77,7 +99,7 @@ def file_batches(
 ) -> Iterator[pa.Table]:
     """Stream one text or Parquet file. An `optional` column that is absent is null."""
     file = _lone_file(path)
-    return _batches(file, [file.name], columns, optional, dates)
+    return joined(_batches(file, [file.name], columns, optional or {}, Spelling(dates)))
 
 
 def read_file(
@@ -91,38 +113,56 @@ def read_file(
 def file_columns(path: str | Path) -> list[str]:
     """List a file's columns, in lower case."""
     file = _lone_file(path)
-    return _column_names(file, file.name)
+    return _column_names(file, [file.name])
 
 
 def _lone_file(path: str | Path) -> Path:
     file = Path(path).expanduser()
-    if file.is_dir() or archives.is_archive(file) or file.suffix.lower() in (".xlsx", ".xls"):
-        raise InputError(f"{file} is not a CSV or Parquet file. Save the table as one.")
+    if file.is_dir() or archives.is_archive(file):
+        raise InputError(f"{file} is not a CSV, Parquet or Excel file. Save the table as one.")
     return file
 
 
-def _column_names(root: Path, name: str) -> list[str]:
-    with closing(_opened(root, [name])) as files:
-        return [column.strip().lower() for column in next(files).names if column.strip()]
+def _column_names(root: Path, names: list[str]) -> list[str]:
+    """List the first file's columns, and then those that only later files have."""
+    columns: list[str] = []
+    for header in dict.fromkeys(tuple(file.names) for file in _opened(root, names)):
+        known = {"", *map(loosely, columns)}
+        columns += [name.strip().lower() for name in header if loosely(name) not in known]
+    return columns
 
 
 def _batches(
-    root: Path, names: list[str], columns: Columns, optional: Columns | None, dates: str | None
+    root: Path, names: list[str], columns: Columns, optional: Columns, spelling: Spelling
 ) -> Iterator[pa.Table]:
-    return joined(
-        batch
-        for file in _opened(root, names)
-        for batch in file.batches(columns, optional or {}, Spelling(dates))
-    )
+    def small_header(file: DelimitedFile | ParquetFile) -> Header | None:
+        is_small = isinstance(file, DelimitedFile) and file.small_body is not None
+        return cast(DelimitedFile, file).header if is_small and len(names) > 1 else None
+
+    for header, files in groupby(_opened(root, names), small_header):
+        if header is None:
+            for file in files:
+                yield from file.batches(columns, optional, replace(spelling))
+            continue
+        small = cast(Iterator[DelimitedFile], files)
+        for group in batched(small, _PART_BYTES, lambda file: len(file.small_body or b"")):
+            yield from DelimitedFile.batches_of_small(group, columns, optional, spelling)
 
 
 def _opened(root: Path, names: list[str]) -> Generator[DelimitedFile | ParquetFile, None, None]:
     stored_names = {archives.unzipped_name(name): name for name in names}
+    has_members = root.is_dir() or archives.is_archive(root)
+    header = None
     for unzipped_name, file in archives.archive_members(root, names):
         name = stored_names[unzipped_name]
-        label = archives.member_label(root, name)
-        if not layout.is_parquet(name):
-            yield DelimitedFile(file, label, partial(_member, root, name))
+        label = f"{root}/{name}" if has_members else str(root)
+        if layout.is_workbook(name):
+            workbook = Workbook(file, label)
+            yield workbook.opened(workbook.sheet_of(layout.stem(name)))
+        elif not layout.is_parquet(name):
+            text = DelimitedFile(file, label, partial(_member, root, name), header)
+            header = text.header
+            yield text
         elif archives.is_archive(root):
             # Parquet is read from its end. The copy has no name, so it cannot be left behind.
             with tempfile.TemporaryFile() as copy:

@@ -1,6 +1,7 @@
 """Tables held in memory."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,9 +16,9 @@ from pulse_interop.tables.spelling import Spelling
 class Frames(Tables):
     """pandas, Polars or Arrow tables by name."""
 
-    def __init__(self, frames: Mapping[str, Any], dates: str | None = None) -> None:
+    def __init__(self, frames: Mapping[str, Any], spelling: Spelling) -> None:
         self._tables = {str(name).lower(): _arrow(frame, name) for name, frame in frames.items()}
-        self._dates = dates
+        self._spelling = spelling
 
     def names(self) -> Collection[str]:
         return list(self._tables)
@@ -37,7 +38,7 @@ class Frames(Tables):
             frame.select(list(positions.values())).rename_columns(list(positions)),
             {**columns, **(optional or {})},
             lambda row: f"{label}, row {row + 1}",
-            Spelling(self._dates),
+            replace(self._spelling),
         )
 
     def fingerprint(self, tables: Collection[str] | None = None) -> None:

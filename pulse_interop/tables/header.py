@@ -2,31 +2,31 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import mode
 from typing import Final
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables.base import Columns
+from pulse_interop.tables.encoding import NOT_UTF8
 
 _DELIMITERS: Final = ",\t;|"
 _MAX_TITLE_LINES: Final = 10
 _SAMPLE_LINES: Final = 30
 _LINE: Final = re.compile(rb"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
-NOT_UTF8: Final = 'is not UTF-8 text. Save it as "CSV UTF-8"'
 
 
 @dataclass(frozen=True)
 class Header:
     names: list[str]
     delimiter: str
-    # Bytes up to the first row of data.
-    size: int
+    # All that comes before the first row of data, and how many lines that is.
+    text: bytes
+    lines: int
 
 
-def find_header(start: bytes | bytearray, label: str) -> Header:
+def find_header(start: bytes, label: str) -> Header:
     """Take the first line that names at least as many columns as the rows below it have."""
     raw = [line[0] for line in islice(_LINE.finditer(start), _SAMPLE_LINES)]
     lines = [line.decode("utf-8-sig", errors="replace") for line in raw]
@@ -44,7 +44,8 @@ def find_header(start: bytes | bytearray, label: str) -> Header:
         raise InputError(f"{label} does not start with a header line ({error}).") from error
     if any("\N{REPLACEMENT CHARACTER}" in name for name in names):
         raise InputError(f"{label} {NOT_UTF8}.")
-    return Header(names, delimiter, sum(map(len, raw[: number + rows.line_num])))
+    above = raw[: number + rows.line_num]
+    return Header(names, delimiter, b"".join(above), len(above))
 
 
 def _delimiter(line: str) -> str:
@@ -53,17 +54,16 @@ def _delimiter(line: str) -> str:
 
 def _is_header(lines: list[str]) -> bool:
     # A cell may be longer than the csv module allows, and only the number of cells matters.
-    first, *below = (
-        re.sub(rf'[^"\r\n{_DELIMITERS}]{{100,}}', "x", line) for line in lines if _is_filled(line)
-    )
+    first, *rest = (re.sub(rf'[^"\r\n{_DELIMITERS}]{{100,}}', "x", line) for line in lines)
     delimiter = _delimiter(first)
     cells = next(csv.reader([first], delimiter=delimiter))
     names = [cell.strip() for cell in cells if cell.strip()]
     # A spreadsheet pads its title with empty cells to the table's width.
     if 2 * len(names) <= len(cells) or not all(any(map(str.isalpha, name)) for name in names):
         return False
-    widths = [len(row) for row in csv.reader(below, delimiter=delimiter)]
-    return not below or (mode(widths) <= len(cells) and mode(map(_delimiter, below)) == delimiter)
+    widths = [len(row) for row in csv.reader(rest, delimiter=delimiter) if _is_filled("".join(row))]
+    marks = [_delimiter(line) for line in rest if _is_filled(line)]
+    return not widths or (mode(widths) <= len(cells) and mode(marks) == delimiter)
 
 
 def _is_filled(line: str) -> bool:
@@ -71,7 +71,7 @@ def _is_filled(line: str) -> bool:
 
 
 def locate_columns(
-    names: Sequence[str], columns: Columns, optional: Columns, label: str
+    names: Sequence[str], columns: Collection[str], optional: Collection[str], label: str
 ) -> dict[str, int]:
     """Find each wanted column's position, whatever its letter case: `Stay ID` is `stay_id`."""
     exact = [name.strip().lower() for name in names]

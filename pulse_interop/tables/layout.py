@@ -9,7 +9,13 @@ from typing import Final
 
 from pulse_interop.schemas.errors import InputError
 
-_SUFFIX: Final = re.compile(r"(\.(snappy|zstd|gz))?\.(parquet|pq)$|\.(csv|tsv|psv|txt)(\.gz)?$")
+_WORKBOOK: Final = r"\.(xls[xmb]?|ods)$"
+_SUFFIX: Final = re.compile(
+    rf"(\.(snappy|zstd|gz))?\.(parquet|pq)$|\.(csv|tsv|psv|txt)(\.gz)?$|{_WORKBOOK}"
+)
+_OTHER_FORMAT: Final = re.compile(
+    r"\.(arrow|feather|jsonl|ndjson|dat|dta|rds|sav|sas7bdat|xpt|bz2|gz|xz|zip|zst|7z)$"
+)
 _NUMBERING: Final = re.compile(r"(\.csv)?([._ -](part|chunk|shard)?[._-]?\d+)+$")
 _FORMAT_FOLDERS: Final = ("csv", "parquet")
 
@@ -20,9 +26,24 @@ def is_parquet(name: str) -> bool:
     return name.lower().endswith((".parquet", ".pq"))
 
 
+def is_workbook(name: str) -> bool:
+    return re.search(_WORKBOOK, name.lower()) is not None
+
+
+def may_hold_data(name: str) -> bool:
+    """Tell tables, in formats that are not read too, from notes, scripts and pictures."""
+    is_note = stem(name).startswith(("readme", "license", "licence", "sha256sums", "changelog"))
+    return not is_note and bool(_SUFFIX.search(name.lower()) or _OTHER_FORMAT.search(name.lower()))
+
+
 def stem(file: str) -> str:
     """Return a file's name in lower case, without the suffixes of its format."""
     return _SUFFIX.sub("", PurePosixPath(file.lower()).name)
+
+
+def table_name(file: str) -> str:
+    """Return a file's name without its numbering, or the schema that a client may put first."""
+    return _NUMBERING.sub("", stem(file)).rpartition(".")[2]
 
 
 def files_by_table(files: Iterable[str]) -> dict[str, list[str]]:
@@ -30,9 +51,9 @@ def files_by_table(files: Iterable[str]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for file in files:
         if _SUFFIX.search(file.lower()):
-            # A database client may put the schema first: cdm.person.csv.
-            names = {_NUMBERING.sub("", stem(file)).rpartition(".")[2]}
-            if not file.lower().endswith(".txt"):
+            names = {table_name(file)}
+            # In a table's folder these are notes.
+            if not file.lower().endswith(".txt") and not is_workbook(file):
                 names.update(_folders(file)[-1:])
             for name in names:
                 found[name].append(file)
@@ -45,7 +66,7 @@ def one_copy(table: str, files: list[str], label: str) -> list[str]:
     files = [file for file in files if _in_format_folder(file, table)] or files
     formats = defaultdict(list)
     for file in files:
-        formats[not is_parquet(file), file.lower().endswith(".gz")].append(file)
+        formats[is_workbook(file), not is_parquet(file), file.lower().endswith(".gz")].append(file)
     copies = {
         frozenset((*_folders(file), stem(file)) for file in each) for each in formats.values()
     }

@@ -1,171 +1,121 @@
-"""Numbers and times as people write them, rewritten in the one form that Arrow parses."""
+"""How one file writes its dates and numbers: as the user says, or as its own cells prove."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables import numbers, times
 
-_PLAIN_NUMBER: Final = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_COMMA_NUMBER: Final = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
-_POINT_NUMBER: Final = r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)\.\d+([eE][+-]?\d+)?$"
-# With a comma or a point in it, this is a thousand and something, or one and a bit.
-_EITHER_NUMBER: Final = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_EITHER_COMMA_NUMBER: Final = _EITHER_NUMBER.replace("[.,]", ",")
-# Negative to an accountant, but not to everyone.
-_LEDGER_NUMBER: Final = r"^(\(\d[\d.,]*\)|\d[\d.,]*-)$"
-_SPACED_NUMBER: Final = r"^[+-]?\d{1,3}([ '’\x{a0}\x{202f}]\d{3})+([.,]\d+)?$"  # noqa: RUF001
-
-_MONTHS: Final = (
-    "january february march april may june july august september october november december"
+# One cell proves nothing against the usual mark: "3,4" may be two pupil sizes.
+_CELLS_THAT_PROVE: Final = 2
+_SAY_WHICH: Final = (
+    "Save the numbers with one decimal mark and none for thousands, or say which it is with the "
+    "option decimal=point or decimal=comma"
 )
-_MONTH_NUMBERS: Final = {"sept": "9"} | {
-    spelled: str(number)
-    for number, month in enumerate(_MONTHS.split(), 1)
-    for spelled in (month, month[:3], str(number), f"{number:02}")
-}
-_CLOCK: Final = (
-    r"(?:(?:[t:_]|,? +(?:at )?)(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
-    r"(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)? *(?P<half>[ap]m)?"
-    r" *(?P<utc>z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?$"
-)
-_YEAR_LAST: Final = r"^(?P<first>\d\d?)[-/.] ?(?P<other>\d\d?)[-/.] ?(?P<year>\d{4})"
-_WEEKDAY: Final = r"^(?:[a-z]+,? )?"
-_CERTAIN_DATES: Final = (
-    r"^(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]+)[-/.](?P<day>\d\d?)" + _CLOCK,
-    r"^(?P<year>[12]\d{3})(?P<month>\d\d)(?P<day>\d\d)" + _CLOCK.replace("[:.]", ":?"),
-    _WEEKDAY
-    + r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>[a-z]+)\.?,?[-/ ]?(?P<year>\d{4})"
-    + _CLOCK,
-    _WEEKDAY + r"(?P<month>[a-z]+)\.? +(?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})" + _CLOCK,
-)
-_YEAR_LAST_NAMES: Final = {"dmy": ("day", "month"), "mdy": ("month", "day")}
 
 
 @dataclass
 class Spelling:
-    """How one file writes dates and numbers: as the user says, or as its own cells prove."""
+    """`dates` and `decimal` are the user's options. `replace` forgets what cells proved."""
 
     dates: str | None = None
     decimal: str | None = None
+    _proven_order: str | None = field(default=None, init=False)
+    # The numbers that can only have a decimal point, and a decimal comma.
+    _with_point: set[str] = field(default_factory=set, init=False)
+    _with_comma: set[str] = field(default_factory=set, init=False)
+    _expects_commas: bool = field(default=False, init=False)
+    # The first number that was read by the file's mark, and that mark.
+    _relied_on: tuple[str, str] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        if self.dates not in (None, *_YEAR_LAST_NAMES):
+        if self.dates not in (None, *times.ORDERS):
             raise InputError(f'The option dates is "dmy" or "mdy", not "{self.dates}".')
 
     def learn_dates(self, text: pa.Array) -> None:
-        """A first or second number above 12 settles which of them is the day."""
-        if self.dates is None:
-            first, other, _ = pc.extract_regex(text, _YEAR_LAST).flatten()
-            self.dates = _sole(
-                dmy=pc.greater(first.cast(pa.int8()), 12), mdy=pc.greater(other.cast(pa.int8()), 12)
-            )
-
-    def learn_numbers(self, text: pa.Array) -> None:
-        """A number such as 36,6 or 7.4 settles which mark is the decimal one."""
-        if self.decimal is None:
-            certain = text.filter(pc.invert(_matches(text, _EITHER_NUMBER)))
-            self.decimal = _sole(
-                comma=_matches(certain, _COMMA_NUMBER), point=_matches(certain, _POINT_NUMBER)
-            )
-
-    def doubtful_numbers(self, text: pa.Array) -> pa.Array:
-        """Mark the likes of (3.5), and of 1,234 unless the decimal mark is known."""
-        doubtful = _LEDGER_NUMBER if self.decimal else rf"{_LEDGER_NUMBER}|{_EITHER_COMMA_NUMBER}"
-        return _matches(text, doubtful)
-
-    def plain_numbers(self, text: pa.Array) -> pa.Array:
-        """Rewrite as 1234.5. What is no number, or could be two, becomes null."""
-        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-        text = _where(text, _SPACED_NUMBER, r"[^-\d.,]", "")
-        grouping = r"\." if self.decimal == "comma" else ","
-        text = pc.if_else(self.doubtful_numbers(text), None, text)
-        text = _where(text, rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+$", grouping, "")
-        text = _where(text, _POINT_NUMBER, ",", "")
-        text = _where(_where(text, _COMMA_NUMBER, r"\.", ""), _COMMA_NUMBER, ",", ".")
-        text = pc.utf8_ltrim(text, "+")
-        return pc.if_else(_matches(text, _PLAIN_NUMBER), text, None)
+        self._proven_order = self.dates or self._proven_order or times.proven_order(text)
 
     def iso_times(self, text: pa.Array) -> pa.Array:
         """Rewrite as ISO 8601. What is no time, or could be two, becomes null."""
-        text = pc.utf8_lower(text)
-        readings = {
-            order: _iso(text, _YEAR_LAST.replace("first", first).replace("other", other) + _CLOCK)
-            for order, (first, other) in _YEAR_LAST_NAMES.items()
-        }
-        if self.dates:
-            found = readings[self.dates]
-        else:
-            # Nobody writes the month first with dots, and 3/3/2150 reads the same both ways.
-            certain = pc.or_kleene(pc.equal(*readings.values()), _matches(text, r"^\d+\."))
-            found = pc.if_else(certain, readings["dmy"], None)
-        for pattern in _CERTAIN_DATES:
-            if found.null_count > text.null_count:
-                found = pc.coalesce(found, _iso(text, pattern))
-        return found
+        # Only the user can say that 11/12/13 does not start with its year.
+        return times.iso_times(text, self._proven_order, short_years=self.dates is not None)
 
     def time_problem(self, value: str) -> str:
         """Say why a cell could not be read as a time."""
         cell = pa.array([value])
-        if self.dates is None and Spelling("dmy").iso_times(cell).null_count < (
-            self.iso_times(cell).null_count
-        ):
-            return (
-                "could have the day or the month first. Write dates as 2150-03-08, or say which "
-                "with the option dates=dmy or dates=mdy"
-            )
-        if _matches(cell, r"^\d\d?[-/. ]\w+[-/. ]\d\d\b")[0].as_py():
-            return "has a year of two digits. Write dates as 2150-03-08"
-        order = {"dmy": " with the day first", "mdy": " with the month first"}
-        year_last = _matches(cell, _YEAR_LAST)[0].as_py()
-        return f"is not a date{order.get(self.dates or '', '') if year_last else ''}"
+        say_which = "Write dates as 2150-03-08, or say which with the option dates=dmy or dates=mdy"
+        if self.dates is None and not self.iso_times(cell)[0].is_valid:
+            if times.iso_times(cell, "dmy", short_years=False)[0].is_valid:
+                return f"could have the day or the month first. {say_which}"
+            if times.iso_times(cell, "dmy", short_years=True)[0].is_valid:
+                return f"has a year of two digits, so any number could be the day. {say_which}"
+        if self._proven_order and times.needs_order(value):
+            return f"is not a date with the {times.ORDERS[self._proven_order][0]} first"
+        return "is not a date"
+
+    def learn_delimiter(self, delimiter: str) -> None:
+        """Spreadsheets separate cells with semicolons where the comma marks decimals."""
+        self._expects_commas = delimiter == ";"
+
+    def learn_numbers(self, text: pa.Array) -> None:
+        """Note the numbers, such as 36,6 and <0.01, that show which mark is the decimal one."""
+        for found, mark in ((self._with_point, "."), (self._with_comma, ",")):
+            if self.decimal is None and len(found) < _CELLS_THAT_PROVE:
+                found.update(numbers.proof_of(mark, text)[:_CELLS_THAT_PROVE].to_pylist())
+
+    def contradiction(self) -> str | None:
+        """Say so if later numbers put in doubt how an earlier one was read."""
+        if self._relied_on is None or self._relied_on[1] == self._mark():
+            return None
+        number, mark = self._relied_on
+        proof = min(self._with_comma if mark == "." else self._with_point)
+        return (
+            f'"{proof}" puts in doubt whether the earlier "{number}" has a mark for decimals or '
+            f"thousands. {_SAY_WHICH}"
+        )
+
+    def doubtful_numbers(self, text: pa.Array) -> pa.Array:
+        """Mark the likes of (3.5), and of 1,234 and 1.234 unless the decimal mark is known."""
+        mark = self._mark()
+        if mark is None:
+            return numbers.doubtful(text, ".,")
+        # The point is the usual mark, but it takes a cell to show that 1,234 is a thousand.
+        is_assumed = mark == "." and not (self.decimal or self._with_point)
+        return numbers.doubtful(text, "," if is_assumed else "")
+
+    def plain_numbers(self, text: pa.Array) -> pa.Array:
+        """Rewrite as 1234.5. What is no number, or could be two, becomes null."""
+        self.rely_on_mark(text)
+        return numbers.plain(pc.if_else(self.doubtful_numbers(text), None, text), self._mark())
+
+    def rely_on_mark(self, text: pa.Array) -> bool:
+        """Note that `text` is about to be read, and say whether the point marks its decimals."""
+        mark = self._mark()
+        if mark and not self.decimal and not self._relied_on:
+            for number in text.filter(numbers.either(text, ".,"))[:1].to_pylist():
+                self._relied_on = number, mark
+        return mark == "."
 
     def number_problem(self, value: str) -> str:
         """Say why a cell could not be read as a number."""
-        if _matches(pa.array([value]), _EITHER_NUMBER)[0].as_py():
-            return "has a comma that could mark decimals or thousands. Write 1.234 or 1234"
-        if _matches(pa.array([value]), _LEDGER_NUMBER)[0].as_py():
+        cell = pa.array([value])
+        if numbers.either(cell, ".,")[0].as_py():
+            shown = [f'"{min(found)}"' for found in (self._with_point, self._with_comma) if found]
+            beside = f", beside {' and '.join(shown)}" if shown else ""
+            return f"has a mark that could be for decimals or thousands{beside}. {_SAY_WHICH}"
+        if numbers.doubtful(cell, "")[0].as_py():
             return "may or may not be negative. Write -3.5 or 3.5"
         return "is not a number"
 
-
-def _iso(text: pa.Array, pattern: str) -> pa.Array:
-    found = pc.extract_regex(text, pattern)
-    part = dict(zip(found.type.names, found.flatten(), strict=True))
-    month = pc.take(
-        pa.array(_MONTH_NUMBERS.values()), pc.index_in(part["month"], pa.array(_MONTH_NUMBERS))
-    )
-    # An impossible month stays as written, for the parser to refuse.
-    part["month"] = pc.coalesce(month, part["month"])
-    is_date = pc.equal(part["hour"], "")
-    hour = pc.utf8_lpad(part["hour"], 1, "0").cast(pa.int16())
-    for half, written, shift in (("am", [12], -12), ("pm", range(1, 12), 12)):
-        moved = pc.and_(pc.equal(part["half"], half), pc.is_in(hour, pa.array(written, pa.int16())))
-        hour = pc.if_else(moved, pc.add(hour, pa.scalar(shift, pa.int16())), hour)
-    part["hour"] = hour.cast(pa.string())
-    month, day, hour, minute, second = (
-        pc.utf8_lpad(part[name], 2, "0") for name in ("month", "day", "hour", "minute", "second")
-    )
-    fraction = pc.utf8_rpad(part["fraction"], 6, "0")
-    zone = pc.if_else(pc.equal(part["utc"], ""), part["zone"], pc.utf8_rpad(part["zone"], 1, "Z"))
-    date = pc.binary_join_element_wise(part["year"], month, day, "-")
-    clock = ("T", hour, ":", minute, ":", second, ".", fraction, zone)
-    return pc.if_else(is_date, date, pc.binary_join_element_wise(date, *clock, ""))
-
-
-def _matches(text: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(text, pattern)
-
-
-def _where(text: pa.Array, pattern: str, old: str, new: str) -> pa.Array:
-    chosen = _matches(text, pattern)
-    if not pc.any(chosen).as_py():
-        return text
-    return pc.if_else(chosen, pc.replace_substring_regex(text, old, new), text)
-
-
-def _sole(**evidence: pa.Array) -> str | None:
-    proven = [name for name, marks in evidence.items() if pc.any(marks).as_py()]
-    return proven[0] if len(proven) == 1 else None
+    def _mark(self) -> str | None:
+        if self.decimal:
+            return "," if self.decimal == "comma" else "."
+        points, commas = (
+            min(len(found), _CELLS_THAT_PROVE) for found in (self._with_point, self._with_comma)
+        )
+        if commas == _CELLS_THAT_PROVE and not points:
+            return ","
+        return "." if points > commas or not (commas or self._expects_commas) else None

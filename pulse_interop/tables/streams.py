@@ -2,21 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Final, TypeVar
 
 import pyarrow as pa
 
-from pulse_interop.schemas.errors import InputError
-
 BATCH_ROWS: Final = 200_000
 _BATCH_BYTES: Final = 32 << 20
 
-# One gzip stream feeds about this many parsers.
-_THREADS: Final = 3
-
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def prefetched(items: Iterator[Item], ahead: int = 1) -> Generator[Item, None, None]:
@@ -26,29 +20,6 @@ def prefetched(items: Iterator[Item], ahead: int = 1) -> Generator[Item, None, N
         while (item := coming.popleft().result()) is not None:
             coming.append(thread.submit(next, items, None))
             yield item
-
-
-def side_by_side(
-    work: Callable[[Item], Result], items: Iterable[Item]
-) -> Generator[tuple[Item, Result], None, None]:
-    """Yield each item with its result, in order, working on a few at once."""
-    threads = min(_THREADS, pa.cpu_count())
-    with ThreadPoolExecutor(threads) as pool:
-        started: deque[tuple[Item, Future[Result]]] = deque()
-        failure = None
-        try:
-            for item in items:
-                started.append((item, pool.submit(work, item)))
-                if len(started) > threads:
-                    item, coming = started.popleft()
-                    yield item, coming.result()
-        except InputError as error:
-            failure = error
-        # What came before a fault comes first, so that the fault is placed on its own line.
-        for item, coming in started:
-            yield item, coming.result()
-        if failure:
-            raise failure
 
 
 def batched(

@@ -11,6 +11,7 @@ from pulse_interop.tables import (
     CODE,
     INTEGER,
     NUMBER,
+    RESULT,
     TEXT,
     TIME,
     WRITTEN_TIME,
@@ -63,12 +64,12 @@ WRITTEN = {
     "8 Mar 2150 12:00 UTC": (NOON, False, 0),
     "2150-03-08 04:00-08": (NOON, False, -480),
     "2150-03-08 17:30:00.000+05:30": (NOON, False, 330),
-    "NA": (None, None, None),
+    "NA": None,
 }
 
 
 def claims(cells):
-    return [tuple(time.values()) for time in typed(cells, WRITTEN_TIME)]
+    return [time and tuple(time.values()) for time in typed(cells, WRITTEN_TIME)]
 
 
 def test_a_written_time_says_whether_it_is_a_date_and_which_zone_it_has():
@@ -103,6 +104,33 @@ def test_day_and_month_are_told_apart_by_the_option_or_by_other_cells():
     assert typed(["3/3/2150"], pa.date32()) == [date(2150, 3, 3)]
 
 
+def test_a_year_of_two_digits_is_in_the_past():
+    assert typed(["3/14/24 7:00", "1/2/99"], TIME, dates="mdy") == [
+        datetime(2024, 3, 14, 7),
+        datetime(1999, 1, 2),
+    ]
+    assert typed(["14.03.24 07:00"], TIME, dates="dmy") == [datetime(2024, 3, 14, 7)]
+    assert typed(["14-MAR-24 07:00"], TIME) == [datetime(2024, 3, 14, 7)]
+
+
+def test_results_are_numbers_or_words_and_a_bound_is_both():
+    found = typed(["36,6", "<0,01", "≥ 1.250", "40%", "sinus", "n/a"], RESULT)
+    assert [result and tuple(result.values()) for result in found] == [
+        (36.6, None),
+        (0.01, "<0,01"),
+        (1250, "≥ 1.250"),
+        (40, "40%"),
+        (None, "sinus"),
+        None,
+    ]
+
+
+def test_a_stored_number_never_follows_the_decimal_mark_of_text():
+    table = pa.table({"stored": [1.234, 2.0], "text": ["36,6", "37,1"]})
+    found = typed_table(table, dict.fromkeys(table.column_names, RESULT), "here")
+    assert found["stored"].flatten()[0].to_pylist() == [1.234, 2]
+
+
 @settings(max_examples=100)
 @given(
     st.datetimes(datetime(1900, 1, 1), datetime(2300, 1, 1)),
@@ -117,6 +145,8 @@ def test_a_time_that_python_writes_is_read_back(time, pattern):
     [
         (["36,6", "1,234", "1.234", "1.234,5"], [36.6, 1.234, 1234, 1234.5]),
         (["36.6", "1,234", "1.234", "1,234.5"], [36.6, 1234, 1.234, 1234.5]),
+        (["7.400", "36.6", "37.1", "3,4"], [7.4, 36.6, 37.1, 3.4]),
+        (["7.400", "80"], [7.4, 80]),
         (["0,125", "-1,5E+3"], [0.125, -1500]),
         (["1 234", "+5", "\N{MINUS SIGN}2", "NA", "-"], [1234, 5, -2, None, None]),
     ],
@@ -134,6 +164,9 @@ def test_numbers_follow_the_decimal_mark_that_the_file_proves(written, numbers):
         (["2150-02-30"], TIME, '"2150-02-30" in cell is not a date'),
         ([45123.5], TIME, "is not a date"),
         (["12", "1,234"], NUMBER, "decimals or thousands"),
+        (["2.000", "3,4"], NUMBER, 'decimals or thousands, beside "3,4"'),
+        (["2.000", "3,4", "5,6", "1.5", "2.5"], NUMBER, "decimals or thousands"),
+        (["<1,000", "12"], RESULT, "decimals or thousands"),
         (["1.5"], INTEGER, "not a whole number"),
         ([1.5], INTEGER, "not a whole number"),
         ([9.02e18], INTEGER, "lost digits"),
@@ -178,7 +211,7 @@ def test_ids_that_were_floats_lose_their_decimal_point():
 @settings(max_examples=400)
 @given(
     st.lists(st.text("0139,.-/: eT+marp", max_size=18), min_size=1, max_size=3),
-    st.sampled_from([NUMBER, INTEGER, TIME, pa.bool_()]),
+    st.sampled_from([NUMBER, INTEGER, RESULT, TIME, WRITTEN_TIME, pa.bool_()]),
 )
 def test_any_text_is_typed_or_refused_by_name(cells, wanted):
     try:

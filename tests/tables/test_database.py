@@ -189,7 +189,7 @@ def test_a_dropped_connection_is_an_error_and_never_a_short_table(postgres, sche
             list(batches)
         assert postgres.password not in str(caught.value)
         with pytest.raises(TransientError, match="broke off"):
-            tables.columns("endless")
+            tables.parts("endless")
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,11 @@ def test_a_dropped_connection_is_an_error_and_never_a_short_table(postgres, sche
         ("postgresql://reader:{secret}/cdm", "URL is malformed"),
         ("postgresql://reader:a@{secret}@127.0.0.1:{closed}/cdm", "URL is malformed"),
         ("postgresql://reader:{secret}@127.0.0.1:{port}/cdm?schema=x", 'option "schema"'),
-        ("oracle://reader:{secret}@127.0.0.1:{closed}/cdm", "export the tables as CSV"),
+        ("mysql+pymysql://reader:{secret}@127.0.0.1:{closed}/cdm", "Connection refused"),
+        ("oracle+oracledb://reader:{secret}@127.0.0.1:{closed}/cdm", "pip install oracledb"),
+        ("mysql://reader:{secret}@127.0.0.1:{closed}/cdm", "pip install mysqlclient"),
+        ("snowflake://reader:{secret}@127.0.0.1:{closed}/cdm", "pip install snowflake-sqlalchemy"),
+        ("postgressql://reader:{secret}@127.0.0.1:{closed}/cdm", "does not know postgressql"),
     ],
 )
 def test_a_failed_login_says_why_and_never_shows_the_password(postgres, url, message):

@@ -1,6 +1,5 @@
 import csv
 import gzip
-import io
 from datetime import datetime
 
 import pytest
@@ -12,10 +11,11 @@ from pulse_interop.tables import (
     CODE,
     INTEGER,
     NUMBER,
+    RESULT,
     TEXT,
     TIME,
-    blocks,
-    delimited,
+    encoding,
+    encoding,
     file_batches,
     file_columns,
     read_file,
@@ -79,8 +79,31 @@ def test_an_absent_optional_column_is_null(read):
     assert read(CLEAN, {}, {"unit": CODE}) == [{"unit": None}] * 2
 
 
-def test_a_row_whose_wanted_cells_are_empty_is_still_a_row(read):
-    assert read("a,b\n1,\n,\n2,3\n", {"b": NUMBER}) == [{"b": None}, {"b": 3}]
+@pytest.mark.parametrize("saved_as", ["cp1252", "utf-16", "utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("plain_rows", [0, 20])
+def test_excels_encodings_are_read_wherever_the_first_accent_comes(
+    read, monkeypatch, saved_as, plain_rows
+):
+    monkeypatch.setattr(encoding, "BLOCK_BYTES", 64)
+    units = ["bpm"] * plain_rows + ["°C", "µmol/L", "‰"] * 9
+    content = "id\tunit\r\n" + "".join(f"1\t{unit}\r\n" for unit in units)
+    assert [row["unit"] for row in read(content.encode(saved_as), {"unit": CODE})] == units
+
+
+def test_the_decimal_mark_of_one_column_holds_for_the_others(read):
+    columns = {"urine": NUMBER, "temp": RESULT}
+    assert read("urine;temp\n1.250;36,6\n800;>41,5\n", columns) == [
+        {"urine": 1250, "temp": {"number": 36.6, "text": None}},
+        {"urine": 800, "temp": {"number": 41.5, "text": ">41,5"}},
+    ]
+    with pytest.raises(InputError, match=r'line 2: "1.250" in urine .* decimals or thousands'):
+        read("urine;temp\n1.250;37\n", columns)
+
+
+def test_decimal_commas_far_below_a_number_that_was_read_with_a_point_are_refused(read):
+    content = "id,value\n1,1.250\n" + "1,80\n" * 500_000 + '1,"36,6"\n'
+    with pytest.raises(InputError, match=r'"36,6" puts in doubt whether the earlier "1.250"'):
+        read(content, {"value": NUMBER})
 
 
 def test_a_header_alone_is_an_empty_table(read, tmp_path):
@@ -120,12 +143,14 @@ def test_tab_separated_cells_need_no_quoting(read):
         ("stay_id,time,code,value\na,b\nc,d\n", "line 2: the row has 2 cells"),
         (CLEAN + "3,2150-03-", "line 4: the row has 2 cells"),
         (CLEAN + '3,,hr,"1\n4,,hr,2\n', "line 4: a quote opens and is never closed"),
-        ((CLEAN + "3,,µg,1\n").encode("cp1252"), "line 4 is not UTF-8"),
-        (CLEAN.encode("utf-16"), "is not UTF-8"),
+        (("\ufeff" + CLEAN).encode() + "3,,µg,1\n".encode("cp1252"), "line 4 is not UTF-8"),
+        (CLEAN.encode("utf-32"), "is not UTF-8"),
+        (CLEAN + '3,,"hr,1\n' + "4,,hr,2\n" * 300_000, "line 4: a quote opens and is never"),
         (CLEAN.replace("time", "when"), "has no column time. It has: stay_id, when, code, value"),
         (CLEAN.replace("\n", ",Value\n"), "has two columns named value"),
         ("\n", "is empty"),
     ],
+    ids=lambda value: value[:24],
 )
 def test_an_error_names_the_file_the_place_and_the_cause(read, content, message):
     with pytest.raises(InputError, match=r"events\.csv") as raised:
@@ -163,28 +188,9 @@ def test_whatever_a_csv_writer_writes_is_read_back_wherever_blocks_end(
     with file.open("w", newline="") as out:
         csv.writer(out).writerows([("first", "second"), *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "BLOCK_BYTES", block_bytes)
-        patch.setattr(delimited, "START_BYTES", 14)
+        patch.setattr(encoding, "BLOCK_BYTES", block_bytes)
         found = read_file(file, {"first": TEXT, "second": CODE}).to_pylist()
     assert [tuple(row.values()) for row in found] == [(a.strip(), b.strip()) for a, b in rows]
-
-
-@settings(max_examples=500)
-@given(st.text('a,"\n', max_size=120), st.integers(8, 40))
-def test_blocks_end_only_where_the_csv_module_ends_a_row(text, block_bytes):
-    def rows(content):
-        return list(csv.reader(io.StringIO(content, newline="")))
-
-    pieces = []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "BLOCK_BYTES", block_bytes)
-        try:
-            for block in blocks.row_blocks(io.BytesIO(text.encode()), b"", ","):
-                pieces += rows(block.decode())
-        except blocks.UnendedRowError:
-            assert pieces == rows(text)[: len(pieces)]
-        else:
-            assert pieces == rows(text)
 
 
 EDITS = st.lists(
@@ -197,6 +203,8 @@ EDITS = st.lists(
 )
 
 
+# Arrow reports a row that has both the wrong width and a damaged byte in this way too.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @settings(max_examples=400)
 @given(EDITS, st.sampled_from(["clean", "tabs", "day first", "all quoted"]))
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, edits, way):

@@ -1,4 +1,5 @@
 import gzip
+import re
 import shutil
 import subprocess
 import sys
@@ -146,10 +147,7 @@ def test_input_past_the_limits_is_refused_in_little_time_and_memory(tmp_path):
         [sys.executable, "-c", CAPPED, *inputs], capture_output=True, text=True, check=True
     )
     *messages, peak_kib = run.stdout.splitlines()
-    assert ["line 3: the row is longer than the limit of 4 MiB" in m for m in messages[:2]] == [
-        1,
-        1,
-    ]
+    assert all(re.search("line 3: .* longer than the limit of 1 MiB", m) for m in messages[:2])
     assert "header line" in messages[2]
     assert ["expands to more than 300 times" in message for message in messages[3:]] == [1, 1, 1]
     assert int(peak_kib) < 400 << 10

@@ -11,30 +11,35 @@ import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
 from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS
-from pulse_interop.adapters.table.dates import EVENT_TIMES, EventDates
+from pulse_interop.adapters.table.names import (
+    likely_field,
+    naming_advice,
+    outcome_named,
+    unread_columns,
+)
+from pulse_interop.adapters.table.offsets import OffsetCheck
 from pulse_interop.adapters.table.options import OFFSETS_PER_DAY, TableOptions
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import (
+    AS_STORED,
     CODE,
     NUMBER,
+    RESULT,
     TEXT,
     WRITTEN_TIME,
-    Spelling,
     Tables,
-    numbers_in,
     typed_table,
 )
-from pulse_interop.tables.cells import blanks_in
 from pulse_interop.tables.header import loosely
 
+_TIMES: Final = ("time", "known_time", "end_time")
 _OFFSETS: Final = ("offset", "known_offset", "end_offset", "superseded_offset")
-_WHO_AND_WHEN: Final = ("stay_id", "patient_id", *EVENT_TIMES, *_OFFSETS)
+_WHO_AND_WHEN: Final = ("stay_id", "patient_id", *_TIMES, *_OFFSETS)
 _TYPES: Final = {
     **{field.name: CODE if field.type == TEXT else field.type for field in RAW_RECORDS},
     **dict.fromkeys(_OFFSETS, NUMBER),
-    **dict.fromkeys(EVENT_TIMES, WRITTEN_TIME),
-    # Results may be words, or bounds such as <0.01.
-    "value": CODE,
+    **dict.fromkeys(_TIMES, WRITTEN_TIME),
+    "value": RESULT,
     # A dataset's own name for the variable.
     "event": CODE,
 }
@@ -62,57 +67,77 @@ class EventTable:
         self.fields = options.find(_LONG_FIELDS, self._columns)
         self._require("stay_id", "patient_id")
         self._require("time", "offset")
+        # A dataset's own events: their codes are final, and their offsets are days.
+        self._is_harmonized = {"event", "code"} <= self.fields.keys()
         if self.fields.keys() & {"code", "event", "value"}:
             self._require("code", "event")
             self._require("value", "amount", "text")
-            self._wide_columns = []
+            self._variables = []
         else:
             self.fields = options.find(_WHO_AND_WHEN, self._columns)
-            self._wide_columns = self._variable_columns(stay_columns)
+            self._variables = self._variable_columns(stay_columns)
+        used = {*self.fields.values(), *self._variables, *["position"] * self._is_harmonized}
+        self._unread = [column for column in self._columns if column not in used]
 
-    def records(self, part: str) -> Iterator[pa.Table]:
-        dates = EventDates(self._name, len(self._wide_columns) or 1)
-        for records in self._read(part, dates):
-            dates.note(records)
-            yield records
-        dates.check()
+    def unread(self) -> list[str]:
+        """Name the columns that are not read."""
+        outcomes = {name: kind for name in self._unread if (kind := outcome_named(name))}
+        fields = _WHO_AND_WHEN if self._variables else _LONG_FIELDS
+        others = [column for column in self._unread if column not in outcomes]
+        return [
+            *(
+                f"The column {column} of {self._name} is not read: it names an outcome ({kind}), "
+                "which a model must not be given. Outcomes belong in the table of stays."
+                for column, kind in outcomes.items()
+            ),
+            *unread_columns(self._name, others, set(fields) - set(self.fields)),
+        ]
 
-    def _read(self, part: str, dates: EventDates) -> Iterator[pa.Table]:
+    def records(self, part: str, stays: pa.Table, needed: pa.Table | None) -> Iterator[pa.Table]:
+        """Yield a part's rows. A database sends only those of the `needed` stays, if given."""
+        key = "stay_id" if "stay_id" in self.fields else "patient_id"
+        tables = self._tables
+        if needed is not None and key in needed.column_names:
+            ids = needed[key].drop_null().unique().to_pylist()
+            tables = tables.narrowed(self.fields[key], ids)
+        is_stated = self._is_harmonized or "offset_unit" in self._options.model_fields_set
+        assumes_days = "offset" in self.fields and not is_stated
+        offsets = OffsetCheck(self._name, stays, key) if assumes_days else None
+        words = _WordCheck(self._name)
+        # Unread columns, such as a row's id, still tell a copy from a second event.
+        others = [name for name in self._unread if list(self._columns).count(name) == 1]
+        # Of a table's files, some may lack a variable that others have.
+        optional = dict.fromkeys(others, AS_STORED) | dict.fromkeys(self._variables, RESULT)
         types = {column: _TYPES[field] for field, column in self.fields.items()}
-        types |= dict.fromkeys(self._wide_columns, CODE)
-        results = _Results()
-        for batch in self._tables.batches(self._name, types, part=part):
+        for batch in tables.batches(self._name, types, optional, part):
             rows = as_fields(batch, self.fields)
-            shared = dates.timed({name: self._in_days(name, rows[name]) for name in self.fields})
-            if not self._wide_columns:
-                yield pa.table(self._long(shared, results))
-            for column in self._wide_columns:
-                filled = pa.table({**shared, "value": batch[column]})
-                yield self._wide(filled.filter(_is_filled(batch[column])), column, results)
-        results.check(self._name)
+            if offsets:
+                offsets.note(rows)
+            fields = {name: self._in_days(name, rows[name]) for name in self.fields}
+            if not self._is_harmonized:
+                status = [fields["status"]] if "status" in fields else []
+                fields["record"] = _hashed([*map(batch.column, others), *status], len(batch))
+            if not self._variables:
+                yield self._long(fields, words)
+            for column in self._variables:
+                filled = pa.table({**fields, "value": batch[column]})
+                yield _wide(filled.filter(batch[column].is_valid()), column, words)
+        words.check()
+        if offsets:
+            offsets.check()
 
-    def _long(
-        self, fields: dict[str, columns.Column], results: "_Results"
-    ) -> dict[str, columns.Column]:
-        if "event" in fields and "code" in fields:
-            # A dataset's own events: their codes are final, and `event` names the variable.
+    def _long(self, fields: dict[str, columns.Column], words: "_WordCheck") -> pa.Table:
+        if self._is_harmonized:
             fields["synonyms"] = fields.pop("event")
         else:
             written = fields.pop("event" if "event" in fields else "code")
-            fields |= {"code": columns.per_value(written, _with_system), "synonyms": written}
+            fields["code"], fields["synonyms"] = columns.per_value(written, _with_system), written
+            fields["drop"] = columns.per_value(written, _outcomes_refused)
         if "value" in fields:
-            fields["value"], text = results.read(fields["value"], self.fields["value"])
-            fields.setdefault("text", text)
-        return fields
-
-    def _wide(self, rows: pa.Table, column: str, results: "_Results") -> pa.Table:
-        heading = _HEADING.fullmatch(column)
-        assert heading
-        name, unit = heading["name"], heading["round"] or heading["square"]
-        fields = dict(zip(rows.column_names, rows.columns, strict=True))
-        fields["value"], fields["text"] = results.read(rows["value"], column)
-        texts = {"code": f"table/{column}", "synonyms": f"{column}\n{name}", "unit": unit}
-        fields |= {key: columns.constant(text, len(rows)) for key, text in texts.items() if text}
+            fields["value"], text = words.split(fields["value"], self.fields["value"])
+            if (given := fields.get("text")) is not None:
+                text = columns.either(given.is_valid(), given, text)
+            fields["text"] = text
         return pa.table(fields)
 
     def _in_days(self, field: str, column: columns.Column) -> columns.Column:
@@ -121,11 +146,22 @@ class EventTable:
 
     def _variable_columns(self, stay_columns: Collection[str]) -> list[str]:
         if listed := set(map(loosely, self._options.variables)):
-            return [column for column in self._columns if loosely(column) in listed]
-        # What describes the stay, its outcome above all, must not reach the model as an event.
+            found = [column for column in self._columns if loosely(column) in listed]
+            for column in filter(outcome_named, found):
+                raise InputError(
+                    f"The option variables lists {column}, which names an outcome "
+                    f"({outcome_named(column)}) that a model must not be given. Leave it out or, "
+                    "if it is no outcome, rename the column."
+                )
+            return found
+        # What describes the stay or the row, an outcome above all, is no event.
         named = (*self.fields.values(), *self._options.renamed().values())
         others = set(map(loosely, (*named, *RAW_STAYS.names, *stay_columns))) - {"weight", "height"}
-        found = [column for column in self._columns if loosely(column) not in others]
+        found = [
+            column
+            for column in self._columns
+            if loosely(column) not in others and not _describes_row(column)
+        ]
         if not found:
             self._require("code")
         logger.info("Reading as events the columns of %s: %s.", self._name, ", ".join(found))
@@ -134,42 +170,68 @@ class EventTable:
     def _require(self, *choices: str) -> None:
         if self.fields.keys().isdisjoint(choices):
             raise InputError(
-                f"The table {self._name} has no column {' or '.join(choices)}. Name one of "
-                f"{', '.join(self._columns)} with --set {choices[0]}=COLUMN."
+                f"The table {self._name} has no column {' or '.join(choices)}. "
+                + naming_advice(choices[0], self._columns)
             )
 
 
-class _Results:
-    """Splits results into numbers and words, and notices a column that is mostly not numbers."""
+class _WordCheck:
+    """Notices a column of results that mostly holds no numbers."""
 
-    def __init__(self) -> None:
-        self._spelling = Spelling()
+    def __init__(self, table: str) -> None:
+        self._table = table
         self._surplus_of_words: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
-    def read(self, cells: columns.Column, column: str) -> tuple[pa.Array, pa.Array]:
-        plain = numbers_in(cells, self._spelling, column)
-        text = columns.only(pc.and_(plain.is_null(), _is_filled(cells)), cells)
-        numbers = pc.coalesce(plain, columns.numbers(text))
+    def split(self, results: columns.Column, column: str) -> tuple[columns.Column, columns.Column]:
+        """Return the numbers and the text of a RESULT column."""
+        numbers, text = results.flatten()
         words = text.filter(pc.and_(text.is_valid(), numbers.is_null()))
         self._surplus_of_words[column] += len(words) - (len(numbers) - numbers.null_count)
         if len(words):
             self._examples.setdefault(column, words[0].as_py()[:40])
         return numbers, text
 
-    def check(self, table: str) -> None:
+    def check(self) -> None:
         for column in +self._surplus_of_words:
             raise InputError(
-                f"Most cells of {column} in the table {table} are not numbers, such as "
+                f"Most cells of {column} in the table {self._table} are not numbers, such as "
                 f'"{self._examples[column]}". Give units and worded results columns of their own '
                 "(unit, text), or list a wide table's columns with --set variables=A,B."
             )
 
 
-def _is_filled(cells: columns.Column) -> pa.Array:
-    return pc.invert(columns.per_value(cells, blanks_in).fill_null(True))
+def _wide(rows: pa.Table, column: str, words: _WordCheck) -> pa.Table:
+    heading = _HEADING.fullmatch(column)
+    assert heading
+    name, unit = heading["name"], heading["round"] or heading["square"]
+    fields = dict(zip(rows.column_names, rows.columns, strict=True))
+    fields["value"], fields["text"] = words.split(rows["value"], column)
+    texts = {"code": f"table/{column}", "synonyms": f"{column}\n{name}", "unit": unit}
+    fields |= {key: columns.constant(text, len(rows)) for key, text in texts.items() if text}
+    return pa.table(fields)
+
+
+def _describes_row(column: str) -> bool:
+    field = likely_field(column)
+    is_id = loosely(column).rpartition("_")[2] == "id"
+    return is_id or field in (*_WHO_AND_WHEN, *RAW_STAYS.names) or bool(outcome_named(column))
 
 
 def _with_system(codes: pa.Array) -> pa.Array:
     local = pc.binary_join_element_wise("table/", codes, "")
     return pc.if_else(pc.match_substring_regex(codes, r"^[a-z][a-z0-9-]+:?/."), codes, local)
+
+
+def _outcomes_refused(codes: pa.Array) -> pa.Array:
+    is_outcome = pa.array([outcome_named(code) is not None for code in codes.to_pylist()], "bool")
+    return pc.if_else(is_outcome, "an outcome, which a model must not be given", None)
+
+
+def _hashed(cells: list[columns.Column], rows: int) -> pa.Array:
+    if not cells:
+        return pa.repeat(pa.scalar(1, pa.uint64()), rows)
+    import polars as pl
+
+    frame = pl.DataFrame({str(number): pl.Series(column) for number, column in enumerate(cells)})
+    return frame.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows().to_arrow()

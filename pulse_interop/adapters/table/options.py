@@ -5,7 +5,8 @@ from typing import Any, Final, Literal
 
 from pydantic import Field
 
-from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS, Meaningful, Options
+from pulse_interop.adapters.contract import RAW_RECORDS, RAW_STAYS, ClockOptions, Meaningful
+from pulse_interop.adapters.tabular import TabularOptions
 from pulse_interop.tables.header import loosely
 
 OFFSETS_PER_DAY: Final = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86_400}
@@ -15,7 +16,7 @@ def _column(holding: str) -> Any:
     return Field(None, description=f"The column of {holding}, if it has another name")
 
 
-class TableOptions(Options):
+class TableOptions(ClockOptions, TabularOptions):
     stays: str = Field("stays", description="The table or file with one row for each ICU stay")
     events: tuple[str, ...] = Field(("events",), description="The tables or files of events")
     variables: Meaningful[tuple[str, ...]] = Field(
@@ -24,18 +25,13 @@ class TableOptions(Options):
     offset_unit: Meaningful[Literal["days", "hours", "minutes", "seconds"]] = Field(
         "days", description="What the events' offsets count: days, hours, minutes or seconds"
     )
-    dates: Meaningful[Literal["dmy", "mdy"] | None] = Field(
-        None, description="Whether 01/02/2150 has the day first (dmy) or the month (mdy)"
-    )
     readmissions: Meaningful[bool] = Field(
         False, description="Whether every later ICU stay of these patients is in the stays table"
-    )
-    schema_name: str | None = Field(
-        None, alias="schema", description="The schema that holds the tables in a database"
     )
 
     stay_id: Meaningful[str | None] = _column("ICU stay ids")
     patient_id: Meaningful[str | None] = _column("patient ids")
+    hospital_stay_id: Meaningful[str | None] = _column("hospital stay ids")
     site: Meaningful[str | None] = _column("hospitals or units")
     age: Meaningful[str | None] = _column("ages in years")
     sex: Meaningful[str | None] = _column("sex")
@@ -44,6 +40,9 @@ class TableOptions(Options):
     died_in_icu: Meaningful[str | None] = _column("ICU death flags")
     died_in_hospital: Meaningful[str | None] = _column("hospital death flags")
     died_at: Meaningful[str | None] = _column("times of death")
+    hospital_admitted_at: Meaningful[str | None] = _column("hospital admission times")
+    hospital_discharged_at: Meaningful[str | None] = _column("hospital discharge times")
+    hospital_destination: Meaningful[str | None] = _column("destinations after the hospital")
     time: Meaningful[str | None] = _column("event times")
     offset: Meaningful[str | None] = _column("event offsets from ICU admission")
     known_time: Meaningful[str | None] = _column("times when results were released")
@@ -51,6 +50,8 @@ class TableOptions(Options):
     code: Meaningful[str | None] = _column("event codes")
     value: Meaningful[str | None] = _column("values")
     unit: Meaningful[str | None] = _column("units")
+    status: Meaningful[str | None] = _column("statuses, such as cancelled")
+    specimen: Meaningful[str | None] = _column("specimens or body sites")
 
     def renamed(self) -> dict[str, str]:
         """Give the site's name for each column that it named."""

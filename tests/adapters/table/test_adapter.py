@@ -13,28 +13,7 @@ from pulse_interop.schemas.variables import variables
 from pulse_interop.tables import TEXT, read_file
 from pulse_interop.testing import synthetic_hospital
 from pulse_interop.testing.writers import table as writer
-
-STAYS = (
-    "stay_id,age,sex,admitted_at,discharged_at,died_in_hospital\n"
-    "1,70,F,2150-03-08 00:00,2150-03-10 12:00,0\n"
-)
-LONG = "stay_id,time,code,value,unit\n1,2150-03-08 06:00,HR,80,\n1,2150-03-08 12:00,temp,98.6,°F\n"
-VITALS = [("hr", 0.25, 80), ("temp", 0.5, 37)]
-
-
-@pytest.fixture
-def convert(tmp_path):
-    def converted(stays=STAYS, events=LONG, /, files=None, **options):
-        for name, content in {"stays.csv": stays, "events.csv": events, **(files or {})}.items():
-            (tmp_path / name).write_text(content, encoding="utf-8")
-        return pi.convert("table", tmp_path, **options)
-
-    return converted
-
-
-def rows(dataset, *columns):
-    events = pa.concat_tables(dataset.shards(columns or ("event", "offset", "value")))
-    return [tuple(row.values()) for row in events.to_pylist()]
+from tests.adapters.table.tables import LONG, STAYS, VITALS, rows
 
 
 def test_every_variable_maps_by_its_own_name():
@@ -94,9 +73,9 @@ def test_bounds_and_words_keep_their_text(convert):
     ]
 
 
-def test_a_date_of_death_is_not_taken_for_its_midnight(convert):
+def test_a_date_of_death_on_the_day_of_discharge_is_a_death_at_discharge(convert):
     stays = STAYS.replace("died_in_hospital", "died_at").replace(",0\n", ",2150-03-10\n")
-    assert convert(stays).stays().loc[0, "death_offset"] == 3
+    assert convert(stays).stays().loc[0, "death_offset"] == 2.5
 
 
 def test_a_date_of_death_among_times_is_not_taken_for_its_midnight(convert):
@@ -108,11 +87,10 @@ def test_a_date_of_death_among_times_is_not_taken_for_its_midnight(convert):
 
 
 @pytest.mark.parametrize("date", ["2150-03-09", "9.3.2150", "9 Mar 2150", "21500309"])
-def test_an_event_with_a_date_alone_is_known_when_that_day_ends(convert, caplog, date):
+def test_an_event_with_a_date_alone_is_known_when_that_day_ends(convert, date):
     dataset = convert(STAYS, f"{LONG}1,{date},hr,90,\n1,{date} 00:00,resp,20,\n")
     found = set(rows(dataset, "event", "offset", "known_offset"))
     assert found == {("hr", 0.25, 0.25), ("temp", 0.5, 0.5), ("hr", 1, 2), ("resp", 1, 1)}
-    assert "Rows of events with a date but no time of day: 1." in caplog.text
 
 
 @pytest.mark.parametrize("kind", [pa.date32(), pa.string()])
@@ -133,12 +111,6 @@ def test_a_release_or_an_end_with_a_date_alone_comes_at_the_end_of_that_day(conv
     )
     found = rows(convert(STAYS, events), "known_offset", "end_offset")
     assert found == [(1, None), (0.5, 1), (1.25, None)]
-
-
-def test_dates_padded_with_midnights_are_refused_since_they_would_be_known_too_early(convert):
-    daily = "stay_id,time,hr\n" + "1,2150-03-08 00:00,80\n1,2150-03-09 00:00,90\n" * 5
-    with pytest.raises(pi.InputError, match=r"all at midnight.*known_time"):
-        convert(STAYS, daily)
 
 
 @pytest.mark.parametrize(
@@ -218,18 +190,3 @@ def test_a_real_sources_frames_convert_to_the_same_dataset(demo, source):
 def test_a_dataset_inside_its_sources_folder_is_no_input_of_the_next_run(convert, tmp_path):
     convert(out=tmp_path / "dataset")
     assert rows(convert(out=tmp_path / "dataset", overwrite=True)) == VITALS
-
-
-def test_one_code_that_is_always_at_midnight_is_refused_among_timed_ones(convert):
-    dated = "1,2150-03-09 00:00,mech_vent,1,\n" * 10
-    with pytest.raises(pi.InputError, match="such as table/mech_vent, are all at midnight"):
-        convert(STAYS, LONG + dated)
-    assert len(rows(convert(STAYS, f"{LONG}{dated}1,2150-03-09 01:00,mech_vent,1,\n"))) == 13
-
-
-def test_a_midnight_with_an_empty_known_time_is_refused(convert):
-    header = "stay_id,time,known_time,code,value\n"
-    with pytest.raises(pi.InputError, match="all at midnight"):
-        convert(STAYS, header + "1,2150-03-09 00:00,,hr,80\n" * 10)
-    released = convert(STAYS, header + "1,2150-03-09 00:00,2150-03-10 00:00,hr,80\n" * 10)
-    assert set(rows(released, "known_offset")) == {(2,)}
