@@ -7,6 +7,7 @@ from typing import Final, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas.cut import is_known
@@ -16,6 +17,7 @@ from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.encoded import numbered, only_variables
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.predictions import Predictions
+from pulse_interop.tasks.timeline import group_starts
 from pulse_interop.tasks.times import HOUR, MAX_HOURS, Mask, record_ends, seconds
 
 # YAIB looks no further than this.
@@ -144,7 +146,7 @@ def _rules(
     yield f"under {least:g} h in the ICU", observed[rows] < needed
 
     if cohort.min_events:
-        too_few = _known_events(dataset, rows, hours) < cohort.min_events
+        too_few = _too_few_known(dataset, Predictions(rows, hours), math.ceil(cohort.min_events))
         when = f" by hour {hours[0]:g}" if hours.min() == hours.max() else ""
         yield f"under {cohort.min_events:g} events{when}", too_few
     if cohort.min_charted_hours or cohort.max_silent_hours:
@@ -155,12 +157,24 @@ def _rules(
         yield f"over {cohort.max_silent_hours:g} h without data", too_long[rows]
 
 
-def _known_events(dataset: Dataset, rows: Rows, hours: Floats) -> npt.NDArray[np.int64]:
-    counts = np.zeros(len(rows), dtype=np.int64)
-    for events, place, own in Predictions(rows, hours).by_shard(dataset, CUT_COLUMNS):
-        first, stop = (np.bincount(edge, minlength=len(own) + 1) for edge in own.knowing(events))
-        counts[place] = np.cumsum(first - stop)[:-1]
-    return counts
+def _too_few_known(dataset: Dataset, predictions: Predictions, least: int) -> Mask:
+    too_few = np.empty(len(predictions), dtype=bool)
+    for events, place, own in predictions.by_shard(dataset, CUT_COLUMNS):
+        spans = own.knowing(_until_enough(events, least))
+        first, stop = (np.bincount(edge, minlength=len(own) + 1) for edge in spans)
+        too_few[place] = np.cumsum(first - stop)[:-1] < least
+    return too_few
+
+
+def _until_enough(events: pa.Table, least: int) -> pa.Table:
+    """Save time by leaving out each stay's events after those that surely make up the count."""
+    stays, known = events["stay_id"].to_numpy(), events["known_offset"].to_numpy()
+    [final] = np.nonzero(events["superseded_offset"].is_null().to_numpy())
+    first = group_starts(stays[final])
+    first = first[np.diff(first, append=len(final)) >= least]
+    enough_by = np.full(stays.max(initial=0) + 1, np.inf)
+    enough_by[stays[final[first]]] = known[final[first[:, None] + np.arange(least)]].max(axis=1)
+    return events.filter(known <= enough_by[stays])
 
 
 def _charted_hours(dataset: Dataset) -> Mask:

@@ -15,7 +15,9 @@ def among(column: pa.ChunkedArray, test: Callable[[str], bool]) -> pa.Array:
 
 
 def only_variables(shard: pa.Table, names: Collection[str]) -> pa.Table:
-    return shard.filter(among(shard["event"], names.__contains__))
+    encoded = shard["event"].combine_chunks()
+    named = pc.is_in(encoded.dictionary, pa.array(names, pa.string()))
+    return shard.filter(named.take(encoded.indices))
 
 
 def numbered(shard: pa.Table, stay_table: pa.Table) -> pa.Table:

@@ -133,7 +133,10 @@ def _lasts_over(length: str, limit: int) -> pl.Expr:
 
 def _hours_left(length: str, now: pl.Expr, at_most: float) -> pl.Expr:
     still_here = pl.when(in_seconds("observed_until") - now >= at_most * HOUR).then(at_most)
-    return pl.coalesce(((in_seconds(length) - now) / HOUR).clip(0, at_most), still_here)
+    left = ((in_seconds(length) - now) / HOUR).clip(0, at_most)
+    # An ICU stay whose discharge is a date alone ended at some time after `observed_until`.
+    uncertain = (in_seconds("observed_until") < in_seconds(length)) & (length == "los")
+    return pl.coalesce(pl.when(~uncertain.fill_null(False)).then(left), still_here)
 
 
 def _returns_within(limit: int) -> pl.Expr:

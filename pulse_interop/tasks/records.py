@@ -1,6 +1,6 @@
 """A shard's events as one series for each variable."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -13,8 +13,8 @@ from pulse_interop.schemas import gcs
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.encoded import among, only_variables
 from pulse_interop.tasks.hours import Floats, Rows
-from pulse_interop.tasks.timeline import NEVER, Series, Times, admissions, stay_of
-from pulse_interop.tasks.times import HOUR, seconds
+from pulse_interop.tasks.timeline import NEVER, Series, Spells, Times, admissions, stay_of
+from pulse_interop.tasks.times import HOUR, Mask, seconds
 
 COLUMNS: Final = (
     *("stay_id", "event", "value", "unit", "text", "kind"),
@@ -22,6 +22,8 @@ COLUMNS: Final = (
 )
 # Hospitals that chart an infusion's rate do so about hourly.
 RATE_HOLDS: Final = 4 * HOUR
+# With the days on which clocks change.
+_DAY_LENGTHS: Final = (23 * HOUR, 24 * HOUR, 25 * HOUR)
 
 
 def is_rate(unit: str | None) -> bool:
@@ -39,7 +41,7 @@ class Records:
     # Whole stays in time order, with `COLUMNS`, as `Predictions.by_shard` yields them.
     events: pa.Table
     # The variables that will be asked for.
-    names: Collection[str]
+    names: Sequence[str]
     # For each row of the stay table, the seconds from admission to death, or NaN.
     deaths: Floats
 
@@ -50,7 +52,7 @@ class Records:
     def final(self, name: str, *, orders: bool = False) -> pa.Table:
         events = self.versions(name)
         kept = events["is_final"] if orders else pc.and_not(events["is_final"], events["is_order"])
-        return events.filter(kept)
+        return events.select(["stay_id", "offset", "end_offset", "value", "text"]).filter(kept)
 
     def series(self, name: str, *, orders: bool = False) -> Series:
         """Return a measurement's values, or a treatment's spells with their rates."""
@@ -58,6 +60,11 @@ class Records:
         if is_treatment(name):
             return while_given(events, RATE_HOLDS if is_rate(variables()[name].unit) else 0)
         return as_series(events)
+
+    def undecided_by_date(self, name: str, start: Times, end: Times) -> Mask:
+        """Mark the windows that a measurement with only a date may or may not lie in."""
+        days = self._dated_days[name]
+        return days.contain(start) | days.contain(end)
 
     def infused_stays(self) -> Rows:
         """List the stays with any infusion, mapped or not."""
@@ -73,6 +80,10 @@ class Records:
         return np.where(died, admissions(rows) + after, NEVER)
 
     @cached_property
+    def _dated_days(self) -> dict[str, Spells]:
+        return {name: _dated_days(events) for name, events in self._by_variable.items()}
+
+    @cached_property
     def _by_variable(self) -> dict[str, pa.Table]:
         found = _split(self.events, self.names)
         if gcs.TOTAL in self.names:
@@ -81,20 +92,30 @@ class Records:
         return found
 
 
-def _split(events: pa.Table, names: Collection[str]) -> dict[str, pa.Table]:
+def _split(events: pa.Table, names: Sequence[str]) -> dict[str, pa.Table]:
     """Return each named variable's events, marked with `is_final` and `is_order`."""
     encoded = events["event"].combine_chunks()
-    numbers = {name: number for number, name in enumerate(names, start=1)}
-    by_code = [numbers.get(name, 0) for name in encoded.dictionary.to_pylist()]
+    by_code = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).fill_null(len(names))
     # NumPy sorts small integers in linear time.
-    variable = np.array(by_code, np.min_scalar_type(len(names)))[encoded.indices.to_numpy()]
-    [rows] = np.nonzero(variable)
+    variable = np.asarray(by_code, np.min_scalar_type(len(names)))[encoded.indices.to_numpy()]
+    [rows] = np.nonzero(variable < len(names))
     rows = rows[np.argsort(variable[rows], kind="stable")]
     named = events.drop_columns(["event", "unit"]).take(rows)
     named = named.append_column("is_final", named["superseded_offset"].is_null())
     named = named.append_column("is_order", among(named["kind"], "order".__eq__))
-    stops = np.searchsorted(variable[rows], np.arange(len(names) + 1), side="right")
-    return {name: named[stops[number - 1] : stops[number]] for name, number in numbers.items()}
+    starts = np.searchsorted(variable[rows], np.arange(len(names) + 1))
+    return {name: named[starts[at] : starts[at + 1]] for at, name in enumerate(names)}
+
+
+def _dated_days(events: pa.Table) -> Spells:
+    """Return the days, less their last second, of the measurements that have only a date.
+
+    Such a measurement is timed at its day's start, and known at that day's end.
+    """
+    start, known = seconds(events["offset"]), seconds(events["known_offset"])
+    dated = np.isin(known - start, _DAY_LENGTHS)
+    admitted = admissions(events["stay_id"].to_numpy()[dated])
+    return Spells.merging(*(admitted + edge[dated].astype(np.int64) for edge in (start, known - 1)))
 
 
 def as_series(events: pa.Table) -> Series:

@@ -11,6 +11,7 @@ from typing import Final, Self, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from pulse_interop.schemas.cut import changes
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.times import HOUR, Mask
 
@@ -37,7 +38,7 @@ def in_seconds(hours: float) -> int:
 
 def group_starts(keys: Times) -> Rows:
     """Return where each run of equal keys begins."""
-    return np.flatnonzero(np.diff(keys, prepend=-NEVER))
+    return np.flatnonzero(changes(keys))
 
 
 def ranges(first: Rows, stop: Rows) -> tuple[Rows, Rows]:

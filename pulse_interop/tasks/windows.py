@@ -27,7 +27,7 @@ from pulse_interop.tasks.medians import Medians
 from pulse_interop.tasks.outcomes import UnavailableError
 from pulse_interop.tasks.predictions import Predictions
 from pulse_interop.tasks.recording import Recording
-from pulse_interop.tasks.records import COLUMNS, Records
+from pulse_interop.tasks.records import COLUMNS, Records, is_treatment
 from pulse_interop.tasks.timeline import FOREVER, Times, admissions, in_seconds
 from pulse_interop.tasks.times import HOUR, Mask, record_ends, seconds
 
@@ -125,6 +125,11 @@ class _Shard:
         measured = np.ones(len(rows), dtype=bool)
         for name in [task.variable] if isinstance(task, HourlyMedian) else task.measured:
             measured &= self.matcher.first_met(Condition(variable=name), windows) <= windows.end
+        records = self.matcher.records
+        for name in self.matcher.file.uses(named_in(task)) & set(records.names):
+            # The time of day matters little to a weight.
+            if name != "weight" and not is_treatment(name):
+                measured &= ~records.undecided_by_date(name, windows.start, windows.end)
         for rule in task.rules:
             needed = end + in_seconds(rule.when.lookahead)
             known = measured & self.stays.cover(self.predictions, start, needed)

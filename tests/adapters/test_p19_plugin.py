@@ -16,7 +16,9 @@ PACKAGE = Path(__file__).parents[2] / "adapters" / "pulse-interop-p19"
 STAY = """\
 HR|FiO2|Calcium|Age|Gender|Unit1|Unit2|HospAdmTime|ICULOS|SepsisLabel
 80|NaN|1.1|100|0|NaN|NaN|-12|6|0
+NaN|NaN|NaN|100|0|NaN|NaN|-12|9|1
 NaN|0.4|8.5|100|0|NaN|NaN|-12|12|1
+NaN|NaN|NaN|100|0|NaN|NaN|-12|18|1
 """
 
 
@@ -45,13 +47,17 @@ def test_the_installed_plugin_is_listed_and_converts(python, tmp_path):
 
     dataset = pi.open_dataset(tmp_path / "out")
     stay = dataset.stays().loc[0, ["stay_id", "age", "sex", "observed_until"]]
-    assert stay.tolist() == ["p000001", 90, "female", 0.5]
-    assert dataset.events()[["event", "offset", "value"]].to_numpy().tolist() == [
+    assert stay.tolist() == ["p000001", 90, "female", 0.75]
+    assert dataset.events()[["event", "offset", "value"]].dropna().to_numpy().tolist() == [
         ["cai", 0.25, 1.1],
         ["hr", 0.25, 80],
         ["ca", 0.5, 8.5],
         ["fio2", 0.5, 40],
     ]
+    [onset] = dataset.events(variables="sepsis_onset").itertuples()
+    assert (onset.offset, onset.known_offset > 0.75) == (15 / 24, True)
+    sepsis = pi.labels(dataset, "sepsis_6h", "8,9,12,15", cohort="all")["sepsis_6h"]
+    assert sepsis.fillna(-1).tolist() == [0, 1, 1, -1]
 
 
 def test_the_plugin_conforms_on_real_records(python, open_data, tmp_path):

@@ -110,3 +110,20 @@ def test_yaibs_cohort_on_the_eicu_demo_is_yaibs_own_and_one_stay_more(demo, open
 def test_an_hour_that_is_no_positive_number_is_refused(hours):
     with pytest.raises(pi.InputError, match="Each must be over 0"):
         reasons(stay(*TEN), hours=hours)
+
+
+def test_a_death_in_the_icu_is_counted_as_a_death_and_not_as_a_short_stay():
+    assert reasons(
+        stay(*TEN, los=20, died_in_icu=True),
+        stay(*TEN, los=20, died_in_icu=True, death_offset=25),
+        stay(*TEN, los=20),
+    ) == ["died before hour 24", "died before hour 24", "under 24 h in the ICU"]
+
+
+def test_each_hour_counts_the_events_that_stand_then():
+    retracted = event("hr", 0, 80, superseded_offset=11)
+    late = event("lact", 1, 2, known=13)
+    stays = dataset(stay(), stay(retracted, late, *TEN[:9], event("hr", 14, 80), los=15), stay())
+    rows, hours = Hours.parse("all").of_stays(stays.stay_table)
+    kept = select(stays, Cohort(), rows, hours).kept
+    assert (set(rows[kept]), hours[kept].tolist()) == ({1}, [8, 9, 10, 13, 14, 15])

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from pulse_interop.schemas.stays import OUTCOMES
-from tests.tasks.worked import SECOND, dataset, label, labels_of, stay
+from tests.tasks.worked import SECOND, dataset, hourly, label, labels_of, stay
 
 DAY = 24
 START = datetime(2150, 3, 1)
@@ -137,3 +137,18 @@ def test_tasks_after_discharge_are_unavailable_without_a_stated_follow_up():
     result = label(in_hospital_only, "mortality_30d,readmission_30d", cohort="all")
     assert result.table.column_names == ["stay_id", "hour"]
     assert set(result.unavailable.values()) == {"no follow-up after discharge is stated"}
+
+
+def test_a_long_stay_has_no_label_once_past_its_limit():
+    assert hourly("los_3d", stay(los=74), "70..74") == [1, 1, None, None, None]
+
+
+def test_the_remaining_stay_counts_down_from_at_most_a_week():
+    assert hourly("remaining_los", stay(los=170.5), "1,2,3,170") == [168, 168, 167.5, 0.5]
+    assert hourly("remaining_los", stay(los=None, observed_until=170), "2,3") == [168, None]
+    left_on_a_date = stay(los=190, observed_until=170)
+    assert hourly("remaining_los", left_on_a_date, "2,3") == [168, None]
+
+
+def test_the_window_of_a_death_moves_with_the_hour():
+    assert hourly("mortality_48h", dies_in_hospital(70), "9..11") == [0, 1, 1]

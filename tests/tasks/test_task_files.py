@@ -5,15 +5,6 @@ from pulse_interop.tasks.task_files import MAX_BYTES, choose
 from tests.tasks.worked import SECOND, event, labels_of, stay
 
 
-@pytest.fixture
-def task_file(tmp_path):
-    def written(text):
-        (tmp_path / "own.toml").write_text(text, encoding="utf-8")
-        return str(tmp_path / "own.toml")
-
-    return written
-
-
 def test_the_papers_18_tasks_are_built_in():
     kinds = [task.target(name).kind for name, task in choose(["all"]).tasks.items()]
     assert kinds == ["binary"] * 11 + ["multiclass"] * 6 + ["multilabel"]
@@ -72,6 +63,11 @@ def test_files_and_built_in_names_mix(task_file):
         ("window = 8\nwhen.above = 3", "give a variable"),
         ("window = 8\nwhen = { variable = 'hr', above = 9, below = 3 }", "between 9 and 3"),
         ("window = 8\nwhen = { variable = 'mech_vent', above = 0 }", "mech_vent has no value"),
+        ("window = 8\nwhen = { variable = 'crea', rise_in = 48 }", "a change needs"),
+        ("window = 8\nwhen = { variable = 'hr', mean_of = 2 }", "only for urine"),
+        ("window = 8\nwhen = { any = [{ variable = 'hr' }], above = 2 }", "only `any`"),
+        ("window = 8\nwhen = { variable = 'hr', duration = { minutes = 9, of = 8 } }", "not fit"),
+        ("type = 'onset'\nwindow = 8\ngap = 1\nwhen.variable = 'hr'", r"own\.gap: unknown key"),
         ("type = 'guess'", "'guess'"),
         ("window = 8,5", "not valid TOML.*line 2"),
     ],
@@ -85,12 +81,27 @@ def test_a_wrong_task_is_refused_and_named(task_file, body, message):
     ("text", "message"),
     [
         ("[tasks.los_3d]\ntype = 'long_stay'\ndays = 4", "los_3d is taken"),
+        ("[tasks.aki_24h]\ntype = 'phenotype'", "aki_24h is taken"),
+        ("groups.sofa = ['hr']\n[tasks.own]\ntype = 'phenotype'", "sofa is taken"),
+        (
+            "scores.a = { window = 1, parts.b = [{variable = 'a'}] }\ntasks.c.type = 'phenotype'",
+            "scores.a: unknown variable 'a'",
+        ),
         ("[tasks.'a/b']\ntype = 'phenotype'", "small letters, digits and _"),
         ("[own]\nwindow = 8", r"a task is \[tasks.NAME\]"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("#" * (MAX_BYTES + 1), "1,000,000 bytes"),
     ],
-    ids=["taken name", "odd name", "no tasks", "deep", "large"],
+    ids=[
+        "taken name",
+        "taken hourly",
+        "taken score",
+        "score in itself",
+        "odd name",
+        "no tasks",
+        "deep",
+        "large",
+    ],
 )
 def test_a_wrong_file_is_refused(task_file, text, message):
     with pytest.raises(InputError, match=message):
@@ -100,3 +111,20 @@ def test_a_wrong_file_is_refused(task_file, text, message):
 def test_a_misspelt_task_gets_a_suggestion():
     with pytest.raises(InputError, match='Did you mean "mortality_icu"'):
         choose(["mortality-icu"])
+
+
+@pytest.mark.parametrize(
+    ("forecast", "message"),
+    [
+        ("lactate>2 in 24h", 'no vital sign or lab.*Did you mean "lact"'),
+        ("norepi_rate>0.1 in 8h", "no vital sign or lab"),
+        ("crea>177 in 24h", "in mg/dL, from 0 to 60"),
+        ("map<65 in 0h", "whole hours"),
+        ("map<65 in 1.5h", "whole hours"),
+        ("map<=65 in 8h", "is no forecast"),
+        ("map<65 mmHg in 8h", "a limit with no unit"),
+    ],
+)
+def test_a_wrong_forecast_is_refused(forecast, message):
+    with pytest.raises(InputError, match=message):
+        choose([forecast])

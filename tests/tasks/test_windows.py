@@ -247,3 +247,11 @@ def test_a_variable_that_nobody_mapped_makes_its_task_unavailable_not_negative()
         "(an order does not count)",
         "sofa_liver": "the dataset has no record of bili",
     }
+
+
+def test_a_result_with_only_a_date_gives_no_label_where_its_hour_would_matter():
+    def dated(midnight):
+        return stay(event("plt", midnight, 10, known=midnight + 24))
+
+    days = [dated(hour) for hour in (12, 20, 36 + SECOND, 50, 60 + SECOND)]
+    assert labels_of("sofa_coagulation", *days) == [0, None, 3, None, 0]

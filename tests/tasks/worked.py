@@ -1,6 +1,7 @@
 """Small datasets written by hand, in hours."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pulse_interop.api.questions import parse_question
 from pulse_interop.schemas.dataset import Dataset
@@ -72,3 +73,16 @@ def labels_of(task, *stays, **settings):
     result = label(dataset(*stays, witness), task, cohort="all", **settings)
     assert result.table.num_rows == len(stays) + 1
     return result.table.column(2).to_pylist()[:-1]
+
+
+def hourly(task, one, hours="all"):
+    """Label one stay at several hours, at a hospital that records every measurement and drug."""
+    witness = stay(*(event(name, 40, 1) for name in variables() if name != "sepsis_onset"), los=999)
+    table = label(dataset(one, witness), task, hours, cohort="all").table
+    return table.filter(pc.field("stay_id") == "0").column(2).to_pylist()
+
+
+def runs(labels):
+    """Shorten labels from hour 1 on to {the first hour of each run: its label}."""
+    pairs = enumerate(zip(["", *labels], labels, strict=False), start=1)
+    return {hour: label for hour, (before, label) in pairs if label != before}

@@ -10,8 +10,18 @@ from pulse_interop import InputError
 from pulse_interop.adapters import Adapter, Options, hookimpl
 from pulse_interop.tables import archive_members
 
-# SepsisLabel turns on six hours before sepsis does, so it must never become an event.
-NOT_EVENTS = ["stay_id", "ICULOS", "Age", "Gender", "Unit1", "Unit2", "HospAdmTime", "SepsisLabel"]
+# SepsisLabel turns on this many hours before sepsis does.
+SEPSIS_WARNING = 6
+NOT_MEASUREMENTS = [
+    "stay_id",
+    "ICULOS",
+    "Age",
+    "Gender",
+    "Unit1",
+    "Unit2",
+    "HospAdmTime",
+    "SepsisLabel",
+]
 
 
 class P19(Adapter[Options]):
@@ -19,7 +29,7 @@ class P19(Adapter[Options]):
 
     name = "p19"
     mappings = (Path(__file__).with_name("mapping.csv"),)
-    kinds = ("chart", "lab")
+    kinds = ("chart", "lab", "procedure")
 
     @cached_property
     def hours(self) -> pl.DataFrame:
@@ -48,7 +58,7 @@ class P19(Adapter[Options]):
         )
 
     def records(self, part: str) -> Iterator[pl.DataFrame]:
-        for column in self.hours.drop(NOT_EVENTS).columns:
+        for column in self.hours.drop(NOT_MEASUREMENTS).columns:
             value, code = pl.col(column), pl.lit(f"p19/{column}")
             if column == "Calcium":
                 # It mixes total calcium with ionised calcium in mmol/L and in mg/dL.
@@ -56,6 +66,16 @@ class P19(Adapter[Options]):
             yield self.hours.filter(value.is_not_nan()).select(
                 "stay_id", offset=pl.col("ICULOS") / 24, code=code, value=value
             )
+        yield (
+            self.hours.filter(pl.col("SepsisLabel") == 1)
+            .group_by("stay_id")
+            .agg(
+                offset=(pl.min("ICULOS") + SEPSIS_WARNING) / 24,
+                # The onset was decided in hindsight, so no prediction in the record may know it.
+                known_offset=(pl.max("ICULOS") + SEPSIS_WARNING + 1) / 24,
+                code=pl.lit("p19/SepsisLabel"),
+            )
+        )
 
 
 @hookimpl

@@ -9,13 +9,20 @@ from pydantic import Field
 
 from pulse_interop.adapters import mimic_items
 from pulse_interop.adapters.contract import ClockOptions, Meaningful
-from pulse_interop.adapters.mimic_iv import icu_records, laboratory, stays
+from pulse_interop.adapters.mimic_iv import cultures, icu_records, laboratory, stays
 from pulse_interop.adapters.mimic_iv.items import Items
 from pulse_interop.adapters.tabular import TabularAdapter, TabularOptions
 from pulse_interop.schemas.stays import OUTCOMES
 from pulse_interop.tables.base import Tables
 
-_HOSP_TABLES: Final = ("patients", "admissions", "diagnoses_icd", "d_labitems", "labevents")
+_HOSP_TABLES: Final = (
+    "patients",
+    "admissions",
+    "diagnoses_icd",
+    "d_labitems",
+    "labevents",
+    cultures.TABLE,
+)
 
 
 class MimicOptions(TabularOptions, ClockOptions):
@@ -46,7 +53,8 @@ class MimicIV(TabularAdapter[MimicOptions]):
     def event_tables(self) -> Sequence[str]:
         if self.options.paper_tables:
             return ["chartevents", "inputevents", "procedureevents"]
-        return ["chartevents", "labevents", "inputevents", "procedureevents", "outputevents"]
+        tables = ["chartevents", "labevents", "inputevents", "procedureevents", "outputevents"]
+        return [*tables, cultures.TABLE] if cultures.TABLE in self._hosp.names() else tables
 
     def other_tables(self) -> Collection[str]:
         of_labs = [] if self.options.paper_tables else ["d_labitems"]
@@ -62,6 +70,8 @@ class MimicIV(TabularAdapter[MimicOptions]):
     def table_records(self, table: str, part: str) -> Iterable[pa.Table]:
         if table == "labevents":
             return laboratory.results(self._hosp, part, self._lab_items)
+        if table == cultures.TABLE:
+            return cultures.specimens(self._hosp, part)
         if table == "chartevents":
             return icu_records.charts(
                 self._icu, part, self._icu_items, keep_labs=self.options.paper_tables

@@ -46,7 +46,7 @@ def test_the_demo_has_its_stays_and_deaths(demo):
 def test_every_variable_of_yaib_and_of_the_labels_is_found(demo):
     audit = demo("mimic-iv").audit()
     found = set(audit.loc[audit["reason"].isna(), "variable"])
-    assert set(variables()) - found - {"culture", "sepsis_onset"} == {
+    assert set(variables()) - found - {"sepsis_onset"} == {
         "icu_type",
         "tgcs",
         "tri",
