@@ -109,6 +109,8 @@ RAW_RECORDS: Final = pa.schema(
         ("unit", pa.string()),
         # A worded result, the sign of a bound such as "<", or a ventilator's mode.
         ("text", pa.string()),
+        # The codes of a result that is a coded answer, one a line. A mapping gives it a number.
+        ("answer", pa.string()),
         # The source's word for what became of the row: "entered-in-error", "on-hold", "stopped".
         ("status", pa.string()),
         # What was sampled, or where on the body it was measured: codes or words, one a line.

@@ -82,6 +82,11 @@ def is_generic(code: str) -> bool:
     return code in by_code() and bool(by_code()[code].generic)
 
 
+def is_worded(name: str | None) -> bool:
+    """Say whether a name can tell of a specimen. A bare code cannot: UR is urea or urine."""
+    return bool(name and not name.isalnum())
+
+
 def with_analyte(unit: str | None, row: StandardCode) -> str | None:
     """Annotate a unit as UCUM does, so that a mass of urea is not read as one of nitrogen."""
     return f"{unit}{{{row.analyte}}}" if unit and row.analyte and "{" not in unit else unit
@@ -102,11 +107,17 @@ def counts_by_route(row: StandardCode, given: Route, *, has_rate: bool) -> bool:
     return given is Route.UNSTATED and (row.intravenous == "assumed" or has_rate)
 
 
+def ingredient_in(name: str | None) -> StandardCode:
+    """Return the row of the vasoactive drug with which a product's name begins, or an empty row.
+
+    A site's products are too many to list. "Lidocaine with epinephrine" is not one of them.
+    """
+    first_word = re.match(r"[a-z]*", (name or "").strip().lower())
+    return _ingredients().get(first_word[0] if first_word else "", StandardCode())
+
+
 @cache
-def gcs_scores() -> dict[str, int]:
-    """Return the score of each answer in the Glasgow Coma Scale, by code and as `omop/<id>`."""
-    return {
-        code: int(row["score"])
-        for row in bundled_rows(MAPPING.with_name("gcs_answers.csv"))
-        for code in (row["code"], f"omop/{row['omop_concept_id']}")
-    }
+def _ingredients() -> dict[str, StandardCode]:
+    drugs = (row for row in reversed(by_code().values()) if row.intravenous)
+    names = ((row.label.removesuffix(" (USP)"), row) for row in drugs)
+    return {name: row for name, row in names if name.isalpha()}

@@ -121,7 +121,7 @@ def unread_tables(others: Collection[str], absent: Collection[str] = ()) -> list
     """Name unread files or tables, and first those that may be an `absent` table, misnamed."""
     sentences, rest = [], []
     for other in others:
-        if likely := get_close_matches(stem(other), absent, n=1, cutoff=0.8):
+        if likely := get_close_matches(stem(other), absent, n=1, cutoff=0.82):
             sentences.append(f"{other} is not read. If it is the table {likely[0]}, rename it so.")
         else:
             rest.append(other)

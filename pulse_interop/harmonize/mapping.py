@@ -1,64 +1,77 @@
-"""Which variable a source code stands for."""
+"""Which variable a source code stands for, and which number an answer."""
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 from pulse_interop.harmonize.units import conversion
 from pulse_interop.schemas.errors import InputError, did_you_mean
-from pulse_interop.schemas.reading import MappingRow, code_digest
+from pulse_interop.schemas.reading import MappingRow, answer_digest, code_digest
 from pulse_interop.schemas.variables import Variable, variables
 from pulse_interop.tables import file_columns, read_file
 from pulse_interop.tables.base import TEXT
 
 # A CSV file, or the rows that a dataset or model keeps of one.
 SiteMapping: TypeAlias = str | Path | Sequence[MappingRow]
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
 class Rule:
-    """One row of a mapping. With no variable, the code is left unmapped."""
+    """What a mapping says of a code. With no variable and no parts, the code is left unmapped."""
 
     variable: Variable | None = None
     unit: str | None = None
+    # The rule for each number of a text such as 120/80, counting from 1.
+    parts: dict[int, "Rule"] = field(default_factory=dict)
+
+
+class _ByCode(Generic[_Value]):
+    """Codes are matched by their digests, since those are all that a model keeps of them."""
+
+    def __init__(self, entries: Iterable[tuple[MappingRow, _Value]]) -> None:
+        self._exact: dict[str, _Value] = {}
+        self._any_case: dict[str, _Value] = {}
+        self._patterns = []
+        for row, value in entries:
+            exact, any_case = row.digests
+            self._exact[exact] = value
+            self._any_case.setdefault(any_case, value)
+            if row.is_pattern:
+                self._patterns.append((_pattern(row.code), value))
+
+    def exact(self, code: str) -> _Value | None:
+        return self._exact.get(code_digest(code)) or self._any_case.get(
+            code_digest(code.casefold())
+        )
+
+    def find(self, codes: Sequence[str]) -> _Value | None:
+        """Return the value of the first code that has one, trying patterns last."""
+        if not self._exact:
+            return None
+        if value := next(filter(None, map(self.exact, codes)), None):
+            return value
+        matches = (value for code in codes for found, value in self._patterns if found.match(code))
+        return next(matches, None)
 
 
 class Rules:
-    """The rows of one mapping, called `name` in messages.
-
-    Codes are matched by their digests, since those are all that a model keeps of them.
-    """
+    """The rows of one mapping, called `name` in messages."""
 
     def __init__(self, rows: Iterable[MappingRow], name: str) -> None:
-        self._exact: dict[str, Rule] = {}
-        self._any_case: dict[str, Rule] = {}
-        self._patterns = []
-        checked = []
-        for row in rows:
-            rule = _rule(row.variable, row.unit, f'{name}, code "{row.code}"')
-            exact, any_case = row.digests
-            if self._exact.setdefault(exact, rule) != rule:
-                raise InputError(f'{name} maps "{row.code}" in two ways. Keep one of the rows.')
-            self._any_case.setdefault(any_case, rule)
-            if row.is_pattern:
-                self._patterns.append((_pattern(row.code), rule))
-            checked.append(MappingRow(row.code, rule.variable and rule.variable.name, rule.unit))
-        self.rows = tuple(dict.fromkeys(checked))
-
-    def exact(self, code: str) -> Rule | None:
-        exact, any_case = code_digest(code), code_digest(code.casefold())
-        return self._exact.get(exact) or self._any_case.get(any_case)
-
-    def find(self, codes: Sequence[str]) -> Rule | None:
-        """Return the rule of the first code that has one, trying patterns last."""
-        if rule := next(filter(None, map(self.exact, codes)), None):
-            return rule
-        matches = (rule for code in codes for found, rule in self._patterns if found.match(code))
-        return next(matches, None)
+        self.rows = tuple(dict.fromkeys(_checked(row, name) for row in rows))
+        by_code = defaultdict(list)
+        for row in self.rows:
+            by_code[row.code].append(row)
+        rules = ((rows[0], _rule(rows, name)) for rows in by_code.values())
+        answers = ((rows[0], _answers(rows, name)) for rows in by_code.values())
+        self.rules = _ByCode((row, rule) for row, rule in rules if rule)
+        self.answers = _ByCode((row, numbers) for row, numbers in answers if numbers)
 
 
 class Mapping:
@@ -73,11 +86,15 @@ class Mapping:
         self._layers = [own, *(_built_in(Path(path)) for path in reversed(built_in))]
 
     def rule(self, codes: Sequence[str]) -> Rule:
-        return next(filter(None, (layer.find(codes) for layer in self._layers)), Rule())
+        return next(filter(None, (layer.rules.find(codes) for layer in self._layers)), Rule())
 
     def exact_rule(self, code: str) -> Rule:
         """Return the site's rule for this very code, which no pattern gives."""
-        return self._layers[0].exact(code) or Rule()
+        return self._layers[0].rules.exact(code) or Rule()
+
+    def answers(self, codes: Sequence[str]) -> dict[str, float]:
+        """Return the numbers that a code's answers stand for, by the digest of each."""
+        return next(filter(None, (layer.answers.find(codes) for layer in self._layers)), {})
 
     def absent(self, codes: Iterable[str]) -> list[str]:
         """List the codes that the site's file maps to a variable and that are not among `codes`.
@@ -87,34 +104,53 @@ class Mapping:
         if not self._is_file:
             return []
         present = {code.casefold() for code in codes}
-        return [
-            row.code
-            for row in self.site_rows
-            if row.variable and not row.is_pattern and row.code.casefold() not in present
-        ]
+        mapped = (row.code for row in self.site_rows if row.variable and not row.is_pattern)
+        return [code for code in dict.fromkeys(mapped) if code.casefold() not in present]
 
 
 def _from_file(path: Path) -> Rules:
-    """Read a CSV of `code`, `variable` and `unit`."""
-    table = read_file(path, {"code": TEXT, "variable": TEXT}, {"unit": TEXT})
+    """Read a CSV of `code` and `variable`, and perhaps `unit`, `answer`, `number` and `part`."""
+    optional = dict.fromkeys(("unit", "answer", "number", "part"), TEXT)
+    table = read_file(path, {"code": TEXT, "variable": TEXT}, optional)
     # A draft from `inspect` lists codes that nobody has decided on yet.
     is_draft = "suggestion" in file_columns(path)
     rows = []
     for cells in table.to_pylist():
-        code, name, unit = ((cell or "").strip() for cell in cells.values())
+        code, name, unit, answer, number, part = ((cell or "").strip() for cell in cells.values())
         if name and not code:
             raise InputError(f'{path.name}: a row for "{name}" has no code.')
-        if code and (name or unit or not is_draft):
-            rows.append(MappingRow(code, name or None, unit or None))
+        where = f'{path.name}, code "{code}"'
+        row = MappingRow(code, name or None, unit or None, part=_part(part, where))
+        if code and answer and number:
+            rows.append(replace(row, answer=answer, number=_number(number, where)))
+        elif code and (name or unit or not (is_draft or answer or part)):
+            rows.append(row)
     return Rules(rows, path.name)
 
 
 _built_in = cache(_from_file)
 
 
-def _rule(name: str | None, unit: str | None, where: str) -> Rule:
+def _number(cell: str, where: str) -> float:
+    # A spreadsheet may have saved it with a decimal comma.
+    if not re.fullmatch(r"[-+]?(\d+(\.\d*|,\d\d?)?|\.\d+)", cell):
+        raise InputError(f'{where}: "{cell}" in the column number is not a number such as 0.5.')
+    return float(cell.replace(",", "."))
+
+
+def _part(cell: str, where: str) -> int | None:
+    if cell and not re.fullmatch(r"[123]([.,]0+)?", cell):
+        raise InputError(
+            f'{where}: the part "{cell}" is not 1, 2 or 3. In 120/80 (93), part 1 is 120.'
+        )
+    return int(cell[0]) if cell else None
+
+
+def _checked(row: MappingRow, mapping: str) -> MappingRow:
+    """Return the row with its variable's name as it is spelled in the dictionary."""
+    name, where = row.variable, f'{mapping}, code "{row.code}"'
     if not name:
-        return Rule(unit=unit)
+        return row
     variable = variables().get(name.lower())
     if variable is None:
         described = [
@@ -126,11 +162,43 @@ def _rule(name: str | None, unit: str | None, where: str) -> Rule:
             or f" Use one of {', '.join(variables())}."
         )
         raise InputError(f'{where}: there is no variable "{name}".{advice}')
-    if unit and not variable.is_treatment and conversion(variable, unit) is None:
+    if row.unit and not variable.is_treatment and conversion(variable, row.unit) is None:
         raise InputError(
-            f'{where}: "{unit}" cannot be converted to {variable.name} in {variable.unit}.'
+            f'{where}: "{row.unit}" cannot be converted to {variable.name} in {variable.unit}.'
         )
-    return Rule(variable, unit)
+    return replace(row, variable=variable.name)
+
+
+def _rule(rows: list[MappingRow], mapping: str) -> Rule | None:
+    """Join the rows of one code. An answer's row need not repeat the variable, or its unit."""
+    stated = [row for row in rows if not row.answer]
+    stated += (
+        row
+        for row in rows
+        if row.answer and row.variable and row.variable not in {one.variable for one in stated}
+    )
+    by_part: dict[int | None, Rule] = {}
+    for row in stated:
+        rule = Rule(variables()[row.variable] if row.variable else None, row.unit)
+        if by_part.setdefault(row.part, rule) != rule:
+            raise InputError(f'{mapping} maps "{row.code}" in two ways. Keep one of the rows.')
+    whole = by_part.pop(None, None)
+    parts = {part: rule for part, rule in by_part.items() if part and rule.variable}
+    if parts and whole and whole.variable:
+        raise InputError(
+            f'{mapping} maps "{rows[0].code}" both whole and in parts. Keep one of the two.'
+        )
+    return Rule(parts=parts) if parts else whole
+
+
+def _answers(rows: list[MappingRow], mapping: str) -> dict[str, float]:
+    numbers: dict[str, float] = {}
+    for row in rows:
+        if row.answer is None or row.number is None:
+            continue
+        if numbers.setdefault(answer_digest(row.answer), row.number) != row.number:
+            raise InputError(f'{mapping} gives "{row.answer}" of "{row.code}" two numbers.')
+    return numbers
 
 
 def _pattern(code: str) -> re.Pattern[str]:

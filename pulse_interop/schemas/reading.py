@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Final, Self
 
 _CONCEALED: Final = re.compile(r"sha256:([0-9a-f]{24}):([0-9a-f]{24})")
+_CONCEALED_ANSWER: Final = re.compile(r"sha256:[0-9a-f]{24}")
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class MappingRow:
     code: str
     variable: str | None = None
     unit: str | None = None
+    # A result's words or concept, and the number that they stand for.
+    answer: str | None = None
+    number: float | None = None
+    # Which number of a text such as 120/80 is the variable, counting from 1.
+    part: int | None = None
 
     @property
     def is_pattern(self) -> bool:
@@ -29,7 +35,8 @@ class MappingRow:
         return code_digest(self.code), code_digest(self.code.casefold())
 
     def concealed(self) -> Self:
-        return self if self.is_pattern else replace(self, code=":".join(["sha256", *self.digests]))
+        code = self.code if self.is_pattern else ":".join(["sha256", *self.digests])
+        return replace(self, code=code, answer=self.answer and answer_digest(self.answer))
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Reading:
     def concealed(self) -> Self:
         """Return the same reading, fit to be shared: a code can be free text about a patient.
 
-        Each code becomes a digest that matches the same rows. A pattern, with `*`, stays as it is.
+        Each code and answer becomes a digest that matches the same rows. A pattern stays as it is.
         """
         if self.mapping is None:
             return self
@@ -63,3 +70,10 @@ class Reading:
 
 def code_digest(code: str) -> str:
     return hashlib.sha256(code.encode()).hexdigest()[:24]
+
+
+def answer_digest(answer: str) -> str:
+    """Return what an answer is matched by, whatever its case and spacing. A digest stays itself."""
+    if _CONCEALED_ANSWER.fullmatch(answer):
+        return answer
+    return f"sha256:{code_digest(' '.join(answer.casefold().split()))}"

@@ -1,6 +1,6 @@
 """HL7 FHIR: R4, R4B and R5."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from pulse_interop.adapters import mimic_items, standard_codes
 from pulse_interop.adapters.contract import Adapter
+from pulse_interop.adapters.fhir.bundles import Entry
 from pulse_interop.adapters.fhir.feed import Feed, MemoryFeed
 from pulse_interop.adapters.fhir.files import FileFeed
 from pulse_interop.adapters.fhir.options import FhirOptions
-from pulse_interop.adapters.fhir.records import Extractor
-from pulse_interop.adapters.fhir.stays import Census
+from pulse_interop.adapters.fhir.records import RecordReader
+from pulse_interop.adapters.fhir.specimens import Specimens
+from pulse_interop.adapters.fhir.stays import IcuVisits
 
 _KINDS: Final = {
     "Observation": ("chart", "lab", "output"),
@@ -34,32 +36,41 @@ class FhirAdapter(Adapter[FhirOptions]):
     def __init__(self, location: Any, options: FhirOptions) -> None:
         super().__init__(location, options)
         self._opening = Lock()
-        self._opened: tuple[Census, list[str]] | None = None
+        self._opened: tuple[IcuVisits, list[str]] | None = None
+        self._specimens: Specimens | None = None
 
     def stays(self) -> pa.Table:
-        census, self.kinds = self._open()
+        visits, self.kinds = self._open()
+        deaths = ("died_in_icu", "died_in_hospital", "death_offset")
         held = {
             "los": True,
             "hospital_discharge_offset": True,
-            **dict.fromkeys(("died_in_icu", "died_in_hospital"), census.records_deaths),
-            "death_offset": census.records_deaths,
+            **dict.fromkeys(deaths, visits.tells_of_deaths),
             "follow_up_offset": self.options.follow_up_days is not None,
             "readmission": not self.options.encounters,
             "diagnoses": self._diagnoses.num_rows > 0,
         }
         self.outcomes = [outcome for outcome, is_held in held.items() if is_held]
-        self.synthetic = census.is_synthetic
-        return census.stays()
+        self.synthetic = visits.is_synthetic
+        return visits.stays()
+
+    def deaths(self) -> pa.Table:
+        visits, _ = self._open()
+        return visits.deaths()
 
     def parts(self) -> list[str]:
-        census, _ = self._open()
-        return self._feed.parts(census.patients)
+        visits, _ = self._open()
+        return self._feed.parts(visits.patients)
 
     def records(self, part: str) -> Iterator[pa.Table]:
-        census, _ = self._open()
-        extractor = Extractor(census, self.options.lab_delay)
-        for events in self._feed.events(part, census.patients, census.directory):
-            yield from extractor.records(events)
+        visits, _ = self._open()
+        reader = RecordReader(visits, self._read_specimens)
+        for events in self._feed.events(part, visits.patients, visits.directory):
+            yield from reader.records(events)
+
+    def unread(self) -> list[str]:
+        self._open()
+        return self._feed.unread()
 
     def diagnoses(self) -> pa.Table:
         return self._diagnoses
@@ -84,15 +95,25 @@ class FhirAdapter(Adapter[FhirOptions]):
 
     @cached_property
     def _diagnoses(self) -> pa.Table:
-        census, _ = self._open()
-        held = self._feed.holds("Condition", census.patients)
-        return census.diagnoses(self._feed.entries("Condition", census.patients) if held else ())
+        visits, _ = self._open()
+        return visits.diagnoses(self._entries("Condition", visits))
 
-    def _open(self) -> tuple[Census, list[str]]:
-        """Return the stays and the kinds of record. Parts that start together read them once."""
+    def _read_specimens(self) -> Specimens:
+        visits, _ = self._open()
+        with self._opening:
+            if self._specimens is None:
+                self._specimens = Specimens(self._entries("Specimen", visits))
+            return self._specimens
+
+    def _entries(self, kind: str, visits: IcuVisits) -> Iterable[Entry]:
+        is_held = self._feed.holds(kind, visits.patients)
+        return self._feed.entries(kind, visits.patients) if is_held else ()
+
+    def _open(self) -> tuple[IcuVisits, list[str]]:
+        """Return the visits and the kinds of record. Parts that start together read them once."""
         with self._opening:
             if self._opened is None:
-                census = Census(self._feed.directory(), self.options)
-                held = (name for name in _KINDS if self._feed.holds(name, census.patients))
-                self._opened = census, [kind for name in held for kind in _KINDS[name]]
+                visits = IcuVisits(self._feed.directory(), self.options)
+                held = (name for name in _KINDS if self._feed.holds(name, visits.patients))
+                self._opened = visits, [kind for name in held for kind in _KINDS[name]]
             return self._opened

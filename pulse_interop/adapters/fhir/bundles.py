@@ -86,6 +86,16 @@ def _unpack(document: Any, origin: str, url: Any) -> Iterator[Entry]:
                 yield from _unpack(item["resource"], place, item.get("fullUrl"))
 
 
+def deletions(bundle: Any) -> Iterator[tuple[str, str]]:
+    """Yield the type and id of each resource that a transaction deletes."""
+    listed = bundle.get("entry") if isinstance(bundle, dict) else None
+    for entry in listed if isinstance(listed, list) else ():
+        match entry:
+            case {"request": {"method": "DELETE", "url": str(url)}}:
+                *_, kind, name = f"/{url}".split("/")
+                yield kind, name
+
+
 def next_page(bundle: Any) -> str | None:
     """Return the address of the page that follows a page of search results."""
     links = bundle.get("link") if isinstance(bundle, dict) else None

@@ -1,5 +1,6 @@
 """Events as Arrow tables, in the shape of their JSON. Every input comes this way."""
 
+import hashlib
 import math
 import re
 from collections import defaultdict
@@ -8,14 +9,16 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 import orjson
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from pulse_interop.adapters.fhir.bundles import Entry
 from pulse_interop.adapters.fhir.directory import Directory, drug
-from pulse_interop.adapters.fhir.layouts import EVENTS, RENAMED, Element, fitted
-from pulse_interop.adapters.fhir.times import moment
+from pulse_interop.adapters.fhir.layouts import EVENTS, RENAMED, Element, contained, fitted
+from pulse_interop.adapters.fhir.specimens import specimen_names
+from pulse_interop.adapters.fhir.times import first_instant, moment
 from pulse_interop.schemas.errors import InputError
 
 _BATCH_RESOURCES: Final = 5_000
@@ -58,7 +61,9 @@ class EventParser:
         if table is None:
             return None
         is_kind = pc.equal(table["resourceType"].cast(pa.string()), self._kind)
-        return table if pc.all(is_kind, skip_nulls=False, min_count=0).as_py() else None
+        if not pc.all(is_kind, skip_nulls=False, min_count=0).as_py():
+            return None
+        return _with_ids(table, lines) if table["id"].null_count else table
 
     def _read(self, lines: bytes | memoryview) -> pa.Table | None:
         while True:
@@ -83,6 +88,16 @@ class EventParser:
         return _SCALARS[layout]
 
 
+def _with_ids(table: pa.Table, lines: bytes | memoryview) -> pa.Table | None:
+    """A resource with no id goes by all of its text, so that only an exact copy repeats it."""
+    texts = [line for line in map(bytes.strip, bytes(lines).split(b"\n")) if line]
+    if len(texts) != table.num_rows:
+        return None
+    digests = pl.Series(texts).hash().cast(pl.String).to_arrow().cast(pa.string())
+    ids = pc.coalesce(table["id"].cast(pa.string()), digests)
+    return table.set_column(table.schema.get_field_index("id"), "id", ids)
+
+
 def read_ndjson(lines: bytes | memoryview, columns: dict[str, pa.DataType]) -> pa.Table:
     """Read some elements of each line."""
     return arrow_json.read_json(
@@ -105,7 +120,7 @@ def tabulate(entries: Iterable[Entry], directory: Directory) -> Iterator[Events]
 
 
 def _tables(kind: str, entries: list[Entry], directory: Directory) -> Iterator[Events]:
-    table = _parse(kind, [entry.resource for entry in entries])
+    table = _parse(kind, list(map(_identified, entries)))
     if table is None:
         table = _parse(kind, [one for entry in entries for one in _rewritten(entry, directory)])
     if table is None:
@@ -114,6 +129,12 @@ def _tables(kind: str, entries: list[Entry], directory: Directory) -> Iterator[E
             "read, which is past the limit."
         )
     yield Events(kind, table)
+
+
+def _identified(entry: Entry) -> Element:
+    """In a Bundle, a resource with no id may still have an address of its own."""
+    resource = entry.resource
+    return resource | {"id": entry.url} if entry.url and "id" not in resource else resource
 
 
 def _parse(kind: str, resources: list[Element]) -> pa.Table | None:
@@ -125,7 +146,12 @@ def _parse(kind: str, resources: list[Element]) -> pa.Table | None:
 
 
 def _rewritten(entry: Entry, directory: Directory) -> Iterator[Element]:
-    resource = fitted(entry.resource, entry.origin)
+    resource = fitted(_identified(entry), entry.origin)
+    if "id" not in resource:
+        resource["id"] = hashlib.sha256(repr(entry.resource).encode(errors="replace")).hexdigest()
+    if specimen := contained(entry.resource).get(resource.get("specimen", {}).get("reference")):
+        names = specimen_names(specimen | {"resourceType": "Specimen"}, entry.origin)
+        resource["specimen"] = {"names": names}
     if "contained" in resource.get("medicationReference", ()):
         resource["medicationCodeableConcept"] = drug(resource, directory)
         del resource["medicationReference"]
@@ -144,10 +170,11 @@ def _series(observation: Element, samples: Element) -> list[Element]:
         return []
     first, origin = moment(start), samples.get("origin", {})
     texts = samples.get("data", "").split()
-    if first.span or len(texts) > _MOST_SAMPLES:
+    if not first or first.is_date or len(texts) > _MOST_SAMPLES:
         return []
-    times = np.rint(np.arange(len(texts)) * seconds * 1e6).astype(np.int64) + first.start
-    zone = "" if first.zone is None else "Z"
+    times = np.rint(np.arange(len(texts)) * seconds * 1e6).astype(np.int64) + first.time
+    times += (first.utc_offset or 0) * 60_000_000
+    zone = first_instant(start).strftime("%z")
     base, factor = origin.get("value", 0), samples.get("factor", 1)
     return [
         observation

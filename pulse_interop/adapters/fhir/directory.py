@@ -1,6 +1,7 @@
 """The patients, encounters, locations and medications that references point to."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Final
 from urllib.parse import parse_qs
@@ -38,8 +39,16 @@ class Directory:
         self._bases: dict[tuple[str, str], str] = {}
         # None where two resources share the identifier.
         self._by_identifier: dict[tuple[str, str], str | None] = {}
-        for entry in entries:
-            self._add(entry)
+        # Where two records of one patient were merged: the id that goes on, and the ids it took in.
+        self._replaced_by: dict[str, str] = {}
+        self._replaces: dict[str, set[str]] = defaultdict(set)
+        self.add(entries)
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        """Take in resources. A Patient may link to one that comes later."""
+        linked = [resource for resource in map(self._add, entries) if "link" in resource]
+        for patient in linked:
+            self._note_merges(patient)
 
     def every(self, kind: str) -> Iterator[Element]:
         """Yield the resources of one type."""
@@ -73,14 +82,36 @@ class Directory:
             contained: Element = reference["contained"]
             return contained
         name = self.id(kind, reference)
-        if name is None:
-            return None
-        if name not in self._resources[kind] and self._fetch:
-            if entry := self._fetch(kind, name):
-                self._add(entry)
-            self._resources[kind].setdefault(name, b"")
-        stored = self._resources[kind].get(name)
+        stored = name and self._stored(kind, name)
         return orjson.loads(stored) if stored else None
+
+    def patient(self, reference: Element | None) -> str | None:
+        """Return the id of the patient that a reference names, after any merge of records."""
+        name = self.id("Patient", reference)
+        return name and self.surviving_patient(name)
+
+    def surviving_patient(self, name: str) -> str:
+        """Return the id of the Patient that replaced this one, or its own."""
+        passed: list[str] = []
+        while name not in passed:
+            passed.append(name)
+            self._stored("Patient", name)
+            name = self._replaced_by.get(name, name)
+        # Records that replace one another in a ring are one patient too.
+        return min(passed[passed.index(name) :])
+
+    def patient_ids(self, name: str) -> list[str]:
+        """List a surviving patient's id, then the ids that were merged into it."""
+        names = [name]
+        for known in names:
+            self._stored("Patient", known)
+            names += sorted(self._replaces.get(known, set()).difference(names))
+        return names
+
+    def patient_records(self, name: str) -> list[Element]:
+        """List the Patient resources of those ids."""
+        stored = (self._stored("Patient", one) for one in self.patient_ids(name))
+        return list(map(orjson.loads, filter(None, stored)))
 
     def lineage(self, kind: str, resource: Element | None) -> list[Element]:
         """List a location or encounter, then what it is part of, and so on upward."""
@@ -90,12 +121,27 @@ class Directory:
             resource = self.get(kind, resource.get("partOf"))
         return found
 
+    def _stored(self, kind: str, name: str) -> bytes | None:
+        if name not in self._resources[kind] and self._fetch:
+            self.add(filter(None, [self._fetch(kind, name)]))
+            self._resources[kind].setdefault(name, b"")
+        return self._resources[kind].get(name)
+
+    def _note_merges(self, patient: Element) -> None:
+        for link in patient["link"]:
+            other = self.id("Patient", link.get("other"))
+            if other and link.get("type") in ("replaces", "replaced-by"):
+                is_old = link["type"] == "replaced-by"
+                old, new = (patient["id"], other) if is_old else (other, patient["id"])
+                self._replaced_by[old] = new
+                self._replaces[new].add(old)
+
     def _identified(self, kind: str, token: str) -> str | None:
         # With no resource to match, equal identifiers still name the same one.
         token = token.removeprefix("|")
         return self._by_identifier.get((kind, token), token)
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: Entry) -> Element:
         kind, resource = entry.kind, fitted(entry.resource, entry.origin)
         address = _ADDRESS.fullmatch((entry.url or "")[:_LONGEST_REFERENCE])
         name = resource.get("id") or (address["id"] if address else entry.url)
@@ -112,6 +158,7 @@ class Directory:
                     self._by_identifier[kind, token] = None
         if self._is_newest(entry, resource):
             self._resources[kind][name] = orjson.dumps(resource)
+        return resource
 
     def _is_newest(self, entry: Entry, resource: Element) -> bool:
         key, new = (entry.kind, resource["id"]), version(entry.resource)
@@ -133,14 +180,15 @@ class Directory:
 
 def drug(administration: Element, directory: Directory) -> Element:
     """Return what was given, as one concept with the codes of the product or its ingredients."""
-    medication = directory.get("Medication", administration.get("medicationReference")) or {}
+    reference = administration.get("medicationReference") or {}
+    medication = directory.get("Medication", reference) or {}
     concepts = [administration.get("medicationCodeableConcept"), medication.get("code")]
     for ingredient in medication.get("ingredient", ()):
         inner = directory.get("Medication", ingredient.get("itemReference")) or {}
         concepts += [ingredient.get("itemCodeableConcept"), inner.get("code")]
     return {
         "coding": [coding for concept in concepts for coding in terminology.codings(concept)],
-        "text": next(filter(None, map(terminology.label, concepts)), None),
+        "text": next(filter(None, map(terminology.label, concepts)), reference.get("display")),
     }
 
 

@@ -1,17 +1,19 @@
 """Bundles, single resources and NDJSON, in a file, a folder or an archive."""
 
-import logging
 import mmap
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pulse_interop.adapters.fhir.bundles import (
     Entry,
+    deletions,
     entries,
     is_resource,
     is_type,
@@ -20,7 +22,7 @@ from pulse_interop.adapters.fhir.bundles import (
 )
 from pulse_interop.adapters.fhir.columnar import EventParser, Events, read_ndjson, tabulate
 from pulse_interop.adapters.fhir.directory import Directory
-from pulse_interop.adapters.fhir.feed import Feed
+from pulse_interop.adapters.fhir.feed import Feed, Patients, unread_types
 from pulse_interop.adapters.fhir.layouts import CONTEXT, EVENTS
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.archives import (
@@ -31,8 +33,6 @@ from pulse_interop.tables.archives import (
     unzipped_name,
 )
 
-logger = logging.getLogger(__name__)
-
 MAX_LINE_BYTES: Final = 16 << 20
 MAX_DOCUMENT_BYTES: Final = 128 << 20
 _BLOCK_BYTES: Final = 8 << 20
@@ -40,6 +40,8 @@ _PIECE_BYTES: Final = 256 << 10
 _BATCH_RESOURCES: Final = 120_000
 _BATCH_BYTES: Final = 32 << 20
 _DOCUMENTS_IN_A_PART: Final = 1_000
+_FILES_NAMED: Final = 10
+_EXPORT_LOG: Final = "log.ndjson"
 _NDJSON: Final = (".ndjson", ".jsonl")
 
 
@@ -76,44 +78,83 @@ class FileFeed(Feed):
     def __init__(self, root: Path) -> None:
         self._root = root
         self._alone = not root.is_dir() and not is_archive(root)
-        names = member_names(root)
+        self._members = names = _each_file_once(root)
         self._names = [name for name in names if self._alone or _ends(name, ".json", *_NDJSON)]
+        # Bulk Data lists what was deleted since an earlier export, and clients keep that apart.
+        self._deletions = [name for name in self._names if "deleted" in Path(name).parent.parts]
+        self._names = [name for name in self._names if name not in self._deletions]
         if _ends(root.name, ".xml") or not self._names:
             raise InputError(f"{root} holds no .json or .ndjson file. FHIR is read as JSON only.")
         self._kinds: dict[str, set[str]] = {}
 
     def directory(self) -> Directory:
-        directory = Directory(self._survey())
+        directory = Directory(filter(self._still_exists, self._survey()))
         if not any(self._kinds.values()):
             raise InputError(f"{self._root} holds no FHIR resource: nothing has a resourceType.")
         return directory
 
-    def holds(self, kind: str, patients: Sequence[str]) -> bool:
+    def holds(self, kind: str, patients: Patients) -> bool:
         return bool(self._holding([kind]))
 
-    def entries(self, kind: str, patients: Sequence[str]) -> Iterator[Entry]:
+    def entries(self, kind: str, patients: Patients) -> Iterator[Entry]:
         for name, file in self._open(self._holding([kind])):
             if _ends(name, *_NDJSON):
                 blocks = (block for block in self._blocks(name, file) if kind in block.kinds())
-                found = (entry for block in blocks for entry in block.entries())
-                yield from (entry for entry in found if entry.kind == kind)
+                found: Iterable[Entry] = (entry for block in blocks for entry in block.entries())
             else:
-                yield from (entry for entry in self._document(name, file) if entry.kind == kind)
+                found = self._document(name, file)
+            yield from (one for one in found if one.kind == kind and self._still_exists(one))
 
-    def parts(self, patients: Sequence[str]) -> list[str]:
+    def parts(self, patients: Patients) -> list[str]:
         names = list(self._parts)
         if self._root.is_dir():
             names.sort(key=lambda name: -(self._root / name).stat().st_size)
         return names
 
-    def events(self, part: str, patients: Sequence[str], directory: Directory) -> Iterator[Events]:
+    def events(self, part: str, patients: Patients, directory: Directory) -> Iterator[Events]:
         files = self._open(self._parts[part])
         if _ends(part, *_NDJSON):
             for name, file in files:
-                yield from _batched(self._line_events(name, file, directory))
+                yield from map(self._marked, _batched(self._line_events(name, file, directory)))
         else:
             found = (entry for name, file in files for entry in self._document(name, file))
-            yield from tabulate(found, directory)
+            yield from map(self._marked, tabulate(found, directory))
+
+    def unread(self) -> list[str]:
+        sentences = unread_types(set().union(*self._kinds.values()))
+        read = {unzipped_name(name) for name, held in self._kinds.items() if held}
+        read.update(map(unzipped_name, self._deletions))
+        others = (name for name in self._members if unzipped_name(name) not in read)
+        if files := [name for name in others if Path(name).name != _EXPORT_LOG]:
+            more = f" and {len(files) - _FILES_NAMED:,} more" if len(files) > _FILES_NAMED else ""
+            listed = ", ".join(files[:_FILES_NAMED]) + more
+            sentences.append(f"These files hold no FHIR as JSON, and were not read: {listed}.")
+        if errors := [name for name in self._holding(["OperationOutcome"]) if "error" in name]:
+            sentences.append(f"The export may be incomplete: {errors[0]} lists its errors.")
+        return sentences
+
+    @cached_property
+    def _deleted(self) -> dict[str, set[str]]:
+        """The ids that were deleted, by resource type."""
+        deleted = defaultdict(set)
+        for name, file in self._open(self._deletions):
+            for block in self._blocks(name, file):
+                for line in filter(bytes.strip, bytes(block.text).split(b"\n")):
+                    for kind, resource_id in deletions(parse_json(line, block.label)):
+                        deleted[kind].add(resource_id)
+        return dict(deleted)
+
+    def _still_exists(self, entry: Entry) -> bool:
+        return str(entry.resource.get("id")) not in self._deleted.get(entry.kind, ())
+
+    def _marked(self, events: Events) -> Events:
+        """Give the deleted events a status that says so, under which the audit counts them."""
+        kind, table = events
+        if kind not in self._deleted:
+            return events
+        is_deleted = pc.is_in(table["id"].cast(pa.string()), pa.array(self._deleted[kind]))
+        status = pc.if_else(is_deleted, "deleted", table["status"].cast(pa.string()))
+        return Events(kind, table.drop_columns("status").append_column("status", status))
 
     @cached_property
     def _parts(self) -> dict[str, list[str]]:
@@ -179,7 +220,6 @@ class FileFeed(Feed):
         if self._alone:
             return whole_entries(document, label)
         if not any(map(is_resource, document if isinstance(document, list) else [document])):
-            logger.info("%s is not FHIR, and was left out.", label)
             return []
         return entries(document, label)
 
@@ -206,6 +246,14 @@ class FileFeed(Feed):
             view[size : size + len(rest)] = rest
             yield _Block(view[: size + len(rest)], label, line)
             line += lines + 1
+
+
+def _each_file_once(root: Path) -> list[str]:
+    """A client may link the files of several exports into one folder, beside those exports."""
+    names = member_names(root)
+    return (
+        list({(root / name).resolve(): name for name in names}.values()) if root.is_dir() else names
+    )
 
 
 def _ends(name: str, *suffixes: str) -> bool:

@@ -22,6 +22,8 @@ _QUANTITY: Final = {"value": float, "comparator": str, "unit": str, "system": st
 _RATIO: Final = {"numerator": _QUANTITY, "denominator": _QUANTITY}
 _IDENTIFIER: Final = {"system": str, "value": str}
 _REFERENCE: Final = {"reference": str, "identifier": _IDENTIFIER}
+# A reference whose `display` is read, for when its target cannot be.
+_NAMED_REFERENCE: Final = {**_REFERENCE, "display": str}
 _PERIOD: Final = {"start": str, "end": str}
 _TIMING: Final = {"event": [str], "repeat": {"boundsPeriod": _PERIOD}}
 _EVENT: Final = {"id": str, "status": str, "subject": _REFERENCE}
@@ -60,6 +62,9 @@ EVENTS: Final[dict[str, Element]] = {
         "effectivePeriod": _PERIOD,
         "effectiveTiming": _TIMING,
         "issued": str,
+        "bodySite": _CONCEPT,
+        # `names` is no element of FHIR's. It takes what a contained Specimen says of its type.
+        "specimen": {"reference": str, "display": str, "names": str},
         "component": [RESULT],
     },
     "MedicationAdministration": {
@@ -67,7 +72,7 @@ EVENTS: Final[dict[str, Element]] = {
         "context": _REFERENCE,
         "category": _CONCEPT,
         "medicationCodeableConcept": _CONCEPT,
-        "medicationReference": _REFERENCE,
+        "medicationReference": _NAMED_REFERENCE,
         "effectiveDateTime": str,
         "effectivePeriod": _PERIOD,
         "effectiveTiming": _TIMING,
@@ -99,6 +104,7 @@ CONTEXT: Final[dict[str, Element]] = {
         "birthDate": str,
         "deceasedBoolean": bool,
         "deceasedDateTime": str,
+        "link": [{"type": str, "other": _REFERENCE}],
     },
     "Encounter": {
         **_NAMED,
@@ -111,7 +117,12 @@ CONTEXT: Final[dict[str, Element]] = {
         "serviceProvider": _REFERENCE,
         "period": _PERIOD,
         "location": [
-            {"location": _REFERENCE, "status": str, "physicalType": _CONCEPT, "period": _PERIOD}
+            {
+                "location": _NAMED_REFERENCE,
+                "status": str,
+                "physicalType": _CONCEPT,
+                "period": _PERIOD,
+            }
         ],
         "hospitalization": {"dischargeDisposition": _CONCEPT},
         "diagnosis": [{"condition": [_REFERENCE]}],
@@ -133,6 +144,7 @@ LAYOUTS: Final = {
         "encounter": _REFERENCE,
         "verificationStatus": _CONCEPT,
     },
+    "Specimen": {"type": _CONCEPT},
     "OperationOutcome": {
         "issue": [{"severity": str, "code": str, "details": _CONCEPT, "diagnostics": str}]
     },
@@ -163,15 +175,20 @@ def fitted(resource: Element, origin: str) -> Element:
     A reference to a contained resource gains that resource, as `contained`.
     """
     kind = resource["resourceType"]
-    contained = {
-        f"#{inner.get('id')}": inner
-        for inner in _objects(resource.get("contained"))
+    targets = {
+        name: inner
+        for name, inner in contained(resource).items()
         if str(inner.get("resourceType")) in CONTEXT
     }
     try:
-        return {"resourceType": kind, **_fit(_as_r4(resource), LAYOUTS[kind], kind, contained)}
+        return {"resourceType": kind, **_fit(_as_r4(resource), LAYOUTS[kind], kind, targets)}
     except ValueError as error:
         raise InputError(f"{origin}: {error}, so this is not valid FHIR.") from None
+
+
+def contained(resource: Element) -> dict[str, Element]:
+    """Return a resource's contained resources, by the reference that names each."""
+    return {f"#{inner.get('id')}": inner for inner in _objects(resource.get("contained"))}
 
 
 def _fit(value: Any, layout: Any, path: str, contained: Mapping[str, Element]) -> Any:
@@ -190,7 +207,8 @@ def _fit(value: Any, layout: Any, path: str, contained: Mapping[str, Element]) -
         for name, inner in value.items()
         if name in layout and inner is not None
     }
-    if layout is _REFERENCE and (target := contained.get(element.get("reference", ""))):
+    is_reference = layout is _REFERENCE or layout is _NAMED_REFERENCE
+    if is_reference and (target := contained.get(element.get("reference", ""))):
         kind = target["resourceType"]
         # Only what refers to nothing further is followed a second step, so there is no cycle.
         leaves = {key: inner for key, inner in contained.items() if not _refers(inner)}
@@ -200,7 +218,7 @@ def _fit(value: Any, layout: Any, path: str, contained: Mapping[str, Element]) -
 
 
 def _refers(resource: Element) -> bool:
-    return any(name in resource for name in ("ingredient", "partOf", "subject", "location"))
+    return any(name in resource for name in ("ingredient", "partOf", "subject", "location", "link"))
 
 
 def _as_r4(resource: Element) -> Element:

@@ -16,13 +16,8 @@ from pulse_interop.adapters.fhir.terminology import codes, codings, unit, wordin
 # The `drop` of an observation that only holds its components.
 PANEL: Final = "panel"
 _NO_VALUE: Final = "no number, code or short text"
-_NO_EVENT: Final = {
-    "entered-in-error": "entered in error",
-    "cancelled": "cancelled",
-    "not-done": "not done",
-    "preparation": "not done",
-    "registered": "no result yet",
-}
+# Such a resource takes back its earlier versions, and a server may leave out its value.
+_RETRACTED: Final = ("entered-in-error", "cancelled")
 # Anything longer is prose, which may name people.
 _LONGEST_TEXT: Final = 64
 
@@ -40,13 +35,14 @@ def observation(resource: Element) -> Element:
     return cells | {
         "kind": kind,
         "unit": standard_codes.with_analyte(cells.get("unit"), known),
+        "status": _status(resource),
+        "specimen": _specimen(resource),
         "revises": _status(resource) in CORRECTED,
         "provisional": _status(resource) == "preliminary",
         "drop": _first_reason(
             (not answered and resource.get("component"), PANEL),
-            _invalid(resource),
             (cells["code"] in mimic_items.lab_copies(), mimic_items.LAB_COPY),
-            (not answered, _NO_VALUE),
+            (not answered and _status(resource) not in _RETRACTED, _NO_VALUE),
         ),
     }
 
@@ -58,6 +54,8 @@ def administration(resource: Element, directory: Directory) -> Element:
     rate = dosage.get("rateQuantity")
     has_rate = bool(rate or dosage.get("rateRatio"))
     known, route = standard_codes.first_mapped(codes(given)), dosage.get("route")
+    if not known.variable and (known := standard_codes.ingredient_in(cells["label"])).code:
+        cells["synonyms"] = "\n".join(filter(None, [cells["synonyms"], known.code]))
     if not standard_codes.counts_by_route(known, _route(route), has_rate=has_rate):
         cells |= {"code": f"{cells['code']} ({wording(route) or 'no route'})", "synonyms": None}
     method = wording(dosage.get("method"))
@@ -69,7 +67,7 @@ def administration(resource: Element, directory: Directory) -> Element:
             "amount_unit": unit(dosage.get("dose")),
             "order_name": wording(resource.get("category")),
             "order_description": method,
-            "drop": _first_reason(_invalid(resource), (_WITHHELD.match(method or ""), "not done")),
+            "status": "not-done" if _WITHHELD.match(method or "") else _status(resource),
         }
     )
 
@@ -84,9 +82,8 @@ def procedure(resource: Element) -> Element:
         "kind": "procedure",
         "text": text or None,
         "order_name": wording(resource.get("category")),
-        "drop": _first_reason(
-            _invalid(resource), (codings(concept) and all(systems), "coded for billing, afterwards")
-        ),
+        "status": _status(resource),
+        "drop": "coded for billing, afterwards" if codings(concept) and all(systems) else None,
     }
 
 
@@ -107,7 +104,8 @@ def _result(resource: Element) -> Element:
         if resource.get(name) is not None:
             return {"value": float(resource[name])}
     if answer := resource.get("valueCodeableConcept"):
-        return {"value": _score(answer), "text": _short(wording(answer))}
+        coded = terminology.lines([{"coding": codings(answer)}])
+        return {"value": _score(answer), "text": _short(wording(answer)), "answer": coded}
     if text := resource.get("valueString"):
         return {"text": _short(text)}
     if bounds := resource.get("valueRange"):
@@ -121,9 +119,7 @@ def _score(answer: Element) -> float | None:
             if (extension["url"] or "").endswith(("ordinalValue", "itemWeight")):
                 score: float | None = extension["valueDecimal"]
                 return score
-    # An answer's code is LOINC's whatever system it was sent under.
-    scores = (standard_codes.gcs_scores().get(f"loinc/{one['code']}") for one in codings(answer))
-    return next(filter(None, scores), None)
+    return None
 
 
 def _range(bounds: Element) -> Element:
@@ -165,13 +161,18 @@ def _route(route: Element | None) -> standard_codes.Route:
     return standard_codes.route(standard, [(route or {}).get("text"), *names])
 
 
-def _status(resource: Element) -> str:
-    return str(resource.get("status")).strip().lower()
+def _specimen(resource: Element) -> str | None:
+    """A specific code beside a generic one, or a panel's, may say where a result was taken."""
+    found = [resource.get("specimen"), terminology.lines([resource.get("bodySite")])]
+    for concept in filter(None, (resource.get("code"), resource.get("panel"))):
+        found += (code for code in codes(concept) if code.startswith(("loinc/", "snomed/")))
+        names = (concept.get("text"), *(coding.get("display") for coding in codings(concept)))
+        found += filter(standard_codes.is_worded, names)
+    return "\n".join(dict.fromkeys(filter(None, found))) or None
 
 
-def _invalid(resource: Element) -> tuple[object, str]:
-    reason = _NO_EVENT.get(_status(resource), "")
-    return reason, reason
+def _status(resource: Element) -> str | None:
+    return (resource.get("status") or "").strip().lower() or None
 
 
 def _first_reason(*cases: tuple[object, str]) -> str | None:

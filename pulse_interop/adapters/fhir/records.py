@@ -10,7 +10,6 @@ from functools import partial
 from typing import Final
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,9 +19,11 @@ from pulse_interop.adapters.combinations import combinations
 from pulse_interop.adapters.contract import RAW_RECORDS
 from pulse_interop.adapters.fhir import meanings
 from pulse_interop.adapters.fhir.columnar import Events
-from pulse_interop.adapters.fhir.layouts import RESULT, Element
-from pulse_interop.adapters.fhir.stays import Census
-from pulse_interop.adapters.fhir.times import bounds
+from pulse_interop.adapters.fhir.layouts import EVENTS, RESULT, Element
+from pulse_interop.adapters.fhir.specimens import Specimens
+from pulse_interop.adapters.fhir.stays import IcuVisits
+from pulse_interop.adapters.fhir.times import written_times
+from pulse_interop.tables import TIME
 
 _QUANTITY: Final = "valueQuantity.value"
 _RATE: Final = "dosage.rateQuantity.value"
@@ -32,7 +33,7 @@ _VECTORS: Final = (_QUANTITY, _RATE, _DOSE, "component")
 _WHO: Final = ("subject", "encounter", "context")
 _WHAT: Final = (
     *RESULT,
-    *("status", "category", "component", "dosage"),
+    *("status", "category", "component", "dosage", "bodySite", "specimen", "panel"),
     *("medicationCodeableConcept", "medicationReference"),
 )
 _STARTS: Final = (
@@ -44,7 +45,7 @@ _ENDS: Final = (
     *("effectivePeriod.end", "performedPeriod.end"),
     "effectiveTiming.repeat.boundsPeriod.end",
 )
-_TYPES: Final = {"zone": pa.int64()} | {field.name: field.type for field in RAW_RECORDS}
+_TYPES: Final = {field.name: field.type for field in RAW_RECORDS}
 
 
 class _Resources:
@@ -89,16 +90,18 @@ class _Resources:
 
 
 @dataclass(frozen=True)
-class Extractor:
-    """Reads events for the stays of a census. `lab_delay` is in minutes."""
+class RecordReader:
+    """Reads the events of some ICU visits. `specimens` is called only if a result names one."""
 
-    census: Census
-    lab_delay: float
+    visits: IcuVisits
+    specimens: Callable[[], Specimens]
 
     def records(self, events: Events) -> Iterator[pa.Table]:
         """Yield a row for each resource, and for each component of one."""
         present = [field.name for field in events.table.schema if field.type != pa.null()]
         table = events.table.select(present).combine_chunks()
+        if "specimen" in present and table:
+            table = self._with_specimens(table)
         read = {
             "Observation": self._observations,
             "MedicationAdministration": self._administrations,
@@ -106,33 +109,44 @@ class Extractor:
         }[events.kind]
         for resources in (table, _components(table)):
             if resources:
-                yield _as_table(read(_Resources(resources)))
+                yield pa.table(read(_Resources(resources)))
 
     def _shared(
         self, resources: _Resources, describe: Callable[[Element], Element], *fallbacks: str
     ) -> dict[str, pa.Array]:
-        found = resources.per_distinct(_WHO, self.census.owner)
+        found = resources.per_distinct(_WHO, self.visits.owner)
         found |= resources.per_distinct(_WHAT, describe)
-        zones = found["zone"].to_numpy()
-        found["time"], latest = _bounds(resources.first(*_STARTS, *fallbacks), zones)
-        # What has only a date may have happened at any time of that day.
-        found["known_time"] = _if_later(latest, found["time"])
-        found["end_time"] = _bounds(resources.first(*_ENDS), zones)[1]
-        if (ids := resources.first("id")) is not None:
-            found["record"] = pc.if_else(ids.is_valid(), pl.Series(ids).hash().to_numpy(), None)
+        starts = resources.first(*_STARTS, *fallbacks)
+        found["time"] = (
+            pa.nulls(resources.table.num_rows, TIME) if starts is None else written_times(starts)
+        )
+        if (ends := resources.first(*_ENDS)) is not None:
+            found["end_time"] = written_times(ends)
+        kind = resources.table["resourceType"][0].as_py()
+        hashes = pl.Series(resources.elements["id"]).hash(seed=list(EVENTS).index(kind))
+        found["record"] = hashes.to_arrow()
         return found
 
+    def _with_specimens(self, table: pa.Table) -> pa.Table:
+        """Replace each reference to a specimen by that specimen's codes and names."""
+        references, displays, contained = (
+            part.cast(pa.string()) for part in table["specimen"].chunk(0).flatten()
+        )
+        # A display with digits in it is an accession number.
+        shown = pc.if_else(pc.match_substring_regex(displays, r"\d"), None, displays)
+        names = [contained, shown]
+        if references.null_count < len(references):
+            names.insert(0, self.specimens().names(references))
+        return table.drop_columns("specimen").append_column("specimen", pc.coalesce(*names))
+
     def _observations(self, resources: _Resources) -> dict[str, pa.Array]:
-        found = self._shared(resources, meanings.observation, "issued")
-        zones, rows = found["zone"].to_numpy(), resources.table.num_rows
-        # A result for a period, such as an hour's urine, is not there before the period ends.
-        ready = pc.coalesce(_if_later(found["end_time"], found["time"]), found["known_time"])
-        delay = pc.if_else(columns.among(found["kind"], ["lab"]), round(self.lab_delay * 60e6), 0)
-        released = _bounds(resources.first("issued"), zones)[1]
-        if pc.any(found["revises"]).as_py():
-            updated = _bounds(resources.first("meta.lastUpdated"), zones)[1]
-            released = pc.coalesce(released, pc.if_else(found["revises"], updated, None))
-        found["known_time"] = pc.coalesce(released, pc.add(ready, delay))
+        found = self._shared(resources, meanings.observation, *_ENDS, "issued")
+        rows = resources.table.num_rows
+        releases = [resources.first("issued")]
+        if (updates := resources.first("meta.lastUpdated")) is not None:
+            releases.append(pc.if_else(found["revises"], updates, None))
+        if stated := [column for column in releases if column is not None]:
+            found["known_time"] = written_times(pc.coalesce(*stated))
 
         values = [resources.first(_QUANTITY), found.get("value", pa.nulls(rows, pa.float64()))]
         if (texts := resources.first("valueString")) is not None:
@@ -147,14 +161,15 @@ class Extractor:
         return self._shared(resources, meanings.procedure)
 
     def _administrations(self, resources: _Resources) -> dict[str, pa.Array]:
-        describe = partial(meanings.administration, directory=self.census.directory)
+        describe = partial(meanings.administration, directory=self.visits.directory)
         found = self._shared(resources, describe)
         if (rates := resources.first(_RATE)) is not None:
             found["value"] = pc.coalesce(rates, found.get("value", rates))
         if (doses := resources.first(_DOSE)) is not None:
             # Nothing says by when a running infusion's dose had been given.
             if (starts := resources.first("effectivePeriod.start")) is not None:
-                running = pc.and_(starts.is_valid(), found["end_time"].is_null())
+                ends = resources.first(*_ENDS)
+                running = pc.and_(starts.is_valid(), True if ends is None else ends.is_null())
                 doses = pc.if_else(running, None, doses)
             found["amount"] = doses
         return found
@@ -165,6 +180,7 @@ def _components(table: pa.Table) -> pa.Table | None:
     if "component" not in table.column_names or not table:
         return None
     lists = table["component"].chunk(0)
+    table = table.rename_columns({"code": "panel"} if "code" in table.column_names else {})
     inherited = [name for name in table.column_names if name not in (*RESULT, "component")]
     parents = table.select(inherited).take(pc.list_parent_indices(lists))
     for name, column in zip(RESULT, lists.flatten().flatten(), strict=True):
@@ -173,24 +189,5 @@ def _components(table: pa.Table) -> pa.Table | None:
     return parents
 
 
-def _bounds(texts: pa.Array | None, zones: npt.NDArray[np.int64]) -> tuple[pa.Array, pa.Array]:
-    unknown = pa.nulls(len(zones), pa.int64())
-    return (unknown, unknown) if texts is None else bounds(texts, zones)
-
-
-def _if_later(times: pa.Array, others: pa.Array) -> pa.Array:
-    return pc.if_else(pc.greater(times, others), times, None)
-
-
 def _first_items(lists: pa.Array) -> pa.Array:
     return pl.Series(lists).list.first().to_arrow().cast(pa.string())
-
-
-def _as_table(found: dict[str, pa.Array]) -> pa.Table:
-    return pa.table(
-        {
-            name: column.view(_TYPES[name]) if name.endswith("time") else column
-            for name, column in found.items()
-            if name in RAW_RECORDS.names
-        }
-    )

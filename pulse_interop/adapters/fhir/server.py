@@ -1,78 +1,154 @@
 """A FHIR server, searched patient by patient."""
 
-import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from http import HTTPStatus
 from itertools import islice
 from typing import Final
 
 from pulse_interop.adapters.fhir.bundles import Entry
-from pulse_interop.adapters.fhir.client import Client, MissingError
+from pulse_interop.adapters.fhir.client import Client, RefusedError
 from pulse_interop.adapters.fhir.columnar import Events, tabulate
 from pulse_interop.adapters.fhir.directory import Directory, addressed_id
-from pulse_interop.adapters.fhir.feed import Feed
+from pulse_interop.adapters.fhir.feed import Feed, Patients
 from pulse_interop.adapters.fhir.layouts import EVENTS
 from pulse_interop.adapters.fhir.options import FhirOptions
 from pulse_interop.schemas.errors import InputError
 
-logger = logging.getLogger(__name__)
-
 # Also the most requests that are under way at once.
 _PARTS: Final = 4
+_REQUIRED: Final = ("Patient", "Encounter", "Observation")
+# For a server that demands a category. Every server has the first two.
+_CATEGORIES: Final = ("vital-signs", "laboratory", "survey", "exam", "procedure", "therapy")
+# The day before a stay counts, and a time with no zone or no clock may be another day off.
+_MARGIN: Final = timedelta(days=2)
 
 
 class ServerFeed(Feed):
-    """Uses only the searches that nearly every server has: `Encounter`, and `Type?patient=`."""
+    """Searches by patient, and Observations also by date and, if it must, by category."""
 
     def __init__(self, base: str, options: FhirOptions) -> None:
-        self._client = Client(base, options.token_variable)
+        self._client = Client(base, options)
         self._options = options
-        self._unserved: set[str] = set()
+        self._directory = Directory((), self._read, self._client.name)
+        self._categories: Sequence[str | None] = options.categories or [None]
+        self._held: dict[str, bool] = {}
+        # The status with which the server refused a type or a category.
+        self._refused: dict[str, int] = {}
 
     def directory(self) -> Directory:
-        patients = self._options.patients or self._patients_of(self._options.encounters)
-        is_choice = self._options.patients or self._options.encounters
-        encounters = (
-            self.entries("Encounter", patients)
-            if is_choice
-            else self._client.search("Encounter", {})
-        )
-        return Directory(encounters, self._client.read, self._client.name)
-
-    def holds(self, kind: str, patients: Sequence[str]) -> bool:
-        searches = (self._client.search(kind, {"patient": one}, count=1) for one in patients)
+        if self._options.patients or self._options.encounters:
+            patients = self._options.patients or self._patients_of(self._options.encounters)
+            surviving = dict.fromkeys(map(self._directory.surviving_patient, patients))
+            self._directory.add(self.entries("Encounter", dict.fromkeys(surviving, (None, None))))
+            return self._directory
         try:
-            return any(list(islice(search, 1)) for search in searches)
-        except MissingError:
-            if kind == "Observation":
+            self._directory.add(self._client.search("Encounter", {}))
+        except RefusedError as refusal:
+            if refusal.status != HTTPStatus.BAD_REQUEST:
                 raise
-            logger.warning("%s serves no %s, so none was read.", self._client.name, kind)
-            self._unserved.add(kind)
-            return False
+            raise InputError(
+                f"{refusal} Most EHRs do not list all their encounters, so name the patients with "
+                "--set patients=ID,ID, or use a bulk export."
+            ) from None
+        return self._directory
 
-    def entries(self, kind: str, patients: Sequence[str]) -> Iterator[Entry]:
-        for patient in patients if kind not in self._unserved else ():
-            for entry in self._client.search(kind, {"patient": patient}):
-                if _subject(entry) not in (patient, None):
-                    raise InputError(
-                        f"{self._client.name} sent another patient's {kind}: it does not support "
-                        "searching by patient. Use a bulk export instead."
-                    )
-                yield entry
+    def holds(self, kind: str, patients: Patients) -> bool:
+        if kind not in self._held:
+            try:
+                self._held[kind] = self._finds_any(kind, patients)
+            except RefusedError as refusal:
+                self._go_on_after(refusal, kind, patients)
+                self._held[kind] = kind not in self._refused and self._finds_any(kind, patients)
+        return self._held[kind]
 
-    def parts(self, patients: Sequence[str]) -> list[str]:
+    def entries(self, kind: str, patients: Patients, count: int | None = None) -> Iterator[Entry]:
+        surviving = self._directory.surviving_patient
+        for patient, span in patients.items():
+            for filters in self._searches(kind, patient, span):
+                for entry in self._client.search(kind, filters, count):
+                    if surviving(_subject(entry) or patient) != surviving(patient):
+                        raise InputError(
+                            f"{self._client.name} sent another patient's {kind}: it does not "
+                            "support searching by patient. Use a bulk export instead."
+                        )
+                    yield entry
+
+    def unread(self) -> list[str]:
+        return [
+            f"{self._client.name} {'forbids' if status == HTTPStatus.FORBIDDEN else 'serves no'} "
+            f"{what} ({status}), so none was read."
+            for what, status in sorted(self._refused.items())
+        ]
+
+    def parts(self, patients: Patients) -> list[str]:
         return [f"share {share + 1}" for share in range(min(_PARTS, len(patients)))]
 
-    def events(self, part: str, patients: Sequence[str], directory: Directory) -> Iterator[Events]:
-        share = patients[self.parts(patients).index(part) :: _PARTS]
+    def events(self, part: str, patients: Patients, directory: Directory) -> Iterator[Events]:
+        share = dict(islice(patients.items(), self.parts(patients).index(part), None, _PARTS))
         for kind in EVENTS:
-            yield from tabulate(self.entries(kind, share), directory)
+            if self.holds(kind, patients):
+                yield from tabulate(self.entries(kind, share), directory)
 
     def close(self) -> None:
         self._client.close()
 
+    def _finds_any(self, kind: str, patients: Patients) -> bool:
+        return any(islice(self.entries(kind, patients, count=1), 1))
+
+    def _go_on_after(self, refusal: RefusedError, kind: str, patients: Patients) -> None:
+        """Do without an optional type, or search Observations by category, or else give up."""
+        if kind not in _REQUIRED:
+            self._refused[kind] = refusal.status
+            return
+        if self._options.categories or refusal.status == HTTPStatus.NOT_FOUND:
+            raise refusal
+        served = []
+        for category in _CATEGORIES:
+            self._categories = [category]
+            try:
+                self._finds_any(kind, dict(islice(patients.items(), 1)))
+                served.append(category)
+            except RefusedError as other:
+                if category in _CATEGORIES[:2]:
+                    raise
+                self._refused[f"Observation of the category {category}"] = other.status
+        self._categories = served
+
+    def _searches(
+        self, kind: str, patient: str, span: tuple[int | None, int | None]
+    ) -> Iterator[Mapping[str, str | list[str]]]:
+        # Not every server moves a merged patient's resources to the surviving id.
+        for name in self._directory.patient_ids(patient):
+            if kind != "Observation":
+                # A treatment has no bound: it may have begun long ago, and servers go by its start.
+                yield {"patient": name}
+                continue
+            edges = zip(("ge", "le"), span, (-_MARGIN, _MARGIN), strict=True)
+            dates = [f"{sign}{_instant(time, margin)}" for sign, time, margin in edges if time]
+            for category in self._categories:
+                filters: dict[str, str | list[str]] = {"patient": name, "date": dates}
+                yield filters | {"category": category} if category else filters
+
+    def _read(self, kind: str, name: str) -> Entry | None:
+        try:
+            return self._client.read(kind, name)
+        except RefusedError as refusal:
+            if kind in _REQUIRED:
+                raise
+            self._refused[kind] = refusal.status
+            return None
+
     def _patients_of(self, encounters: Sequence[str]) -> list[str]:
         found = (self._client.read("Encounter", name) for name in encounters)
         return sorted({patient for entry in found if entry and (patient := _subject(entry))})
+
+
+def _instant(microseconds: int, margin: timedelta) -> str:
+    since_1970 = timedelta(microseconds=microseconds) + margin
+    # An open stay may end on 9999-12-31, after which no date can be written.
+    time = datetime(1970, 1, 1, tzinfo=UTC) + min(since_1970, timedelta(days=365 * 8000))
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _subject(entry: Entry) -> str | None:

@@ -1,10 +1,9 @@
-"""The ICU stays in a feed, with their outcomes and diagnoses."""
+"""What a feed says of its ICU visits: whose they are, how they ended, and their diagnoses."""
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from datetime import timedelta
+from collections.abc import Iterable
+from datetime import date
 from typing import Final
 
 import pyarrow as pa
@@ -13,72 +12,78 @@ from pulse_interop.adapters.contract import RAW_DIAGNOSES, RAW_STAYS
 from pulse_interop.adapters.fhir import terminology
 from pulse_interop.adapters.fhir.bundles import Entry
 from pulse_interop.adapters.fhir.directory import Directory
+from pulse_interop.adapters.fhir.feed import Patients
 from pulse_interop.adapters.fhir.layouts import Element, fitted
 from pulse_interop.adapters.fhir.options import FhirOptions
-from pulse_interop.adapters.fhir.times import DAY, EPOCH, Moment, moment
-from pulse_interop.adapters.fhir.visits import IcuFinder, Visit, encounter_types, whole_visit
+from pulse_interop.adapters.fhir.times import first_instant, moment
+from pulse_interop.adapters.fhir.visits import Visit, encounter_types, icu_visits, whole_visit
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables import TIME, WRITTEN_TIME
 
 logger = logging.getLogger(__name__)
 
 # The security label of invented patients.
 TEST_DATA: Final = "HTEST"
-_DIED: Final = {
-    "exp",
-    "expired",
-    "died",
-    "deceased",
-    "dead",
-    "snomed/371828006",
-    "snomed/419099009",
-}
-# The American billing codes for a death.
-_DIED_BILLED: Final = {"20", "40", "41", "42"}
 _UNNAMED: Final = "subject of "
 _RULED_OUT: Final = ("refuted", "entered-in-error")
-_UNKNOWN: Final = {"unk", "unknown", "ni", "oth"}
+_NO_START: Final = (
+    "nothing says when the patient came to the ICU, and the hospital admission may be days "
+    "earlier. Give Encounter.location its period or, if such Encounters do begin in the ICU, say "
+    "so with --set starts_in_icu=true."
+)
+_HOSPITAL_COLUMNS: Final = (
+    *("hospital_admitted_at", "hospital_discharged_at"),
+    *("hospital_stay_is_open", "hospital_destination"),
+)
+_TYPES: Final = {
+    field.name: WRITTEN_TIME if field.type == TIME else field.type for field in RAW_STAYS
+}
 
 
-class Census:
-    """The stays, and whose each event is."""
+class IcuVisits:
+    """The chosen patients' visits to an ICU, and whose each event is."""
 
     def __init__(self, directory: Directory, options: FhirOptions) -> None:
         self.directory = directory
         self._options = options
-        self._rows: list[Element] = []
-        self._stay_by_encounter: dict[str, str] = {}
+        self._whole_encounters: set[str] = set()
+        self._deaths: list[Element] = []
+        self._described: set[str] = set()
+        self._records_deaths, self.is_synthetic = False, True
         self._hospital_stay_by_encounter: dict[str, str] = {}
         self._hospital_stay_by_condition: dict[str, str] = {}
-        self._zones: dict[str, int] = {}
-        self.records_deaths = False
-        self.is_synthetic = True
 
-        finder, visits = IcuFinder(directory, options), defaultdict(list)
-        for encounter in directory.every("Encounter"):
-            for visit in finder.visits(encounter):
-                visits[self._patient_of(encounter)].append(visit)
-        for patient in sorted(visits):
-            if patient in options.patients or not options.patients:
-                self._add_patient(patient, visits[patient])
+        visits = icu_visits(directory, options)
+        self._rows = list(map(self._row, self._of_chosen_patients(visits)))
         if not self._rows:
             raise InputError(_why_no_stay(directory, options, found_any=bool(visits)))
-        self.patients = list(dict.fromkeys(row["patient_id"] for row in self._rows))
-        found = {*self.patients, *self._hospital_stay_by_encounter}
-        if missing := {*options.patients, *options.encounters} - found:
-            logger.warning(
-                "%d of the chosen patients or encounters have no ICU stay.", len(missing)
-            )
+        self.patients = _spans(self._rows)
+        self._report_gaps()
+
+    @property
+    def tells_of_deaths(self) -> bool:
+        """Whether any patient or discharge says who lived or died."""
+        ends = ("destination", "hospital_destination")
+        return self._records_deaths or any(row.get(end) for row in self._rows for end in ends)
 
     def stays(self) -> pa.Table:
-        """Return the stays as raw rows."""
-        table = pa.Table.from_pylist(self._rows, RAW_STAYS)
-        return table if self.records_deaths else table.drop_columns("died_in_hospital")
+        """Return a row of RAW_STAYS for each visit."""
+        rows = [
+            row | {"records_deaths": self._records_deaths and row["patient_id"] in self._described}
+            for row in self._rows
+        ]
+        return _table(rows, {*_HOSPITAL_COLUMNS, *rows[0]})
+
+    def deaths(self) -> pa.Table:
+        """Return the rows of RAW_DEATHS."""
+        return _table(self._deaths, ("patient_id", "died_at"))
 
     def owner(self, event: Element) -> Element:
-        """Return an event's patient, their time zone, and its stay if the event names one."""
+        """Return an event's patient, and its stay if the event names one."""
         subject, reference = event.get("subject"), event.get("encounter") or event.get("context")
-        patient = self.directory.id("Patient", subject)
-        stay = self._stay_by_encounter.get(self.directory.id("Encounter", reference) or "")
+        patient = self.directory.patient(subject)
+        stay = self.directory.id("Encounter", reference)
+        stay = stay if stay in self._whole_encounters else None
         if (stay or not patient) and (encounter := self.directory.get("Encounter", reference)):
             admitted = self._patient_of(encounter)
             if not patient and (
@@ -87,10 +92,10 @@ class Census:
                 patient = admitted
             # A newborn's results may be filed under the mother's encounter.
             stay = stay if patient == admitted else None
-        return {"stay_id": stay, "patient_id": patient, "zone": self._zones.get(patient or "", 0)}
+        return {"stay_id": stay, "patient_id": patient}
 
     def diagnoses(self, conditions: Iterable[Entry]) -> pa.Table:
-        """Return the ICD codes of the stays' hospital admissions."""
+        """Return the ICD codes of the visits' hospital admissions."""
         rows = []
         for entry in conditions:
             condition = fitted(entry.resource, entry.origin)
@@ -109,145 +114,126 @@ class Census:
 
     def _patient_of(self, encounter: Element) -> str:
         for one in self.directory.lineage("Encounter", encounter):
-            if patient := self.directory.id("Patient", one.get("subject")):
+            if patient := self.directory.patient(one.get("subject")):
                 return patient
         return f"{_UNNAMED}{encounter['id']}"
 
-    def _add_patient(self, patient: str, visits: list[Visit]) -> None:
-        visits.sort(key=_visit_order)
-        zones = (visit.start.zone for visit in visits if visit.start)
-        self._zones[patient] = zone = next((zone for zone in zones if zone is not None), 0)
-        stays = (
-            [[visit] for visit in visits]
-            if self._options.all_encounters
-            else _joined(visits, self._options.transfer_gap * 60e6)
-        )
-        counts: Counter[str] = Counter()
-        for parts in stays:
-            encounter = parts[0].encounter
-            counts[encounter["id"]] += 1
-            # A later stay in one encounter gets a number, after a sign that no FHIR id can hold.
-            name = f"{encounter['id']}#{counts[encounter['id']]}".removesuffix("#1")
-            lineage = self.directory.lineage("Encounter", encounter)
-            related = {one["id"]: one for one in (*lineage, *(part.encounter for part in parts))}
-            if self._options.encounters and related.keys().isdisjoint(self._options.encounters):
-                continue
-            self._rows.append(
-                {"stay_id": name, "patient_id": patient} | self._facts(_span(parts), lineage, zone)
-            )
-            self._stay_by_encounter |= {one.encounter["id"]: name for one in parts if one.is_whole}
-            for one in related.values():
-                self._hospital_stay_by_encounter[one["id"]] = lineage[-1]["id"]
-                for reference in (ref for d in one.get("diagnosis", ()) for ref in d["condition"]):
-                    if condition := self.directory.id("Condition", reference):
-                        self._hospital_stay_by_condition[condition] = lineage[-1]["id"]
+    def _is_chosen(self, visit: Visit) -> bool:
+        lineage = self.directory.lineage("Encounter", visit.encounter)
+        chosen = self._options.encounters
+        return not chosen or any(one["id"] in chosen for one in lineage)
 
-    def _facts(self, stay: Visit, lineage: list[Element], zone: int) -> Element:
-        people = (self.directory.get("Patient", one.get("subject")) for one in lineage)
-        patient = next(filter(None, people), {})
-        providers = (
-            self.directory.id("Organization", one.get("serviceProvider")) for one in lineage
-        )
-        born = moment(patient["birthDate"]) if "birthDate" in patient else None
-        admitted = stay.start.earliest(zone) if stay.start else None
-        facts = {
-            "hospital_stay_id": lineage[-1]["id"],
-            "site": next(filter(None, providers), None),
-            "sex": patient["gender"] if patient.get("gender") in ("female", "male") else None,
-            "age": _age(born, admitted + zone) if born and admitted is not None else None,
-            "admitted_at": admitted,
-            "discharged_at": stay.end.latest(zone) if stay.end else None,
-            "ends_with_record": stay.is_over and stay.end is None,
+    def _of_chosen_patients(self, visits: list[Visit]) -> list[Visit]:
+        """A chosen encounter brings its patient's other visits, which may be parts of its stay."""
+        patients = [self._patient_of(visit.encounter) for visit in visits]
+        chosen = {
+            one for one, visit in zip(patients, visits, strict=True) if self._is_chosen(visit)
         }
-        # An ICU encounter that is part of nothing here does not say when the patient went home.
-        disposition = lineage[-1].get("hospitalization", {}).get("dischargeDisposition")
-        is_known = len(lineage) > 1 or not stay.is_whole or bool(disposition)
-        hospital = whole_visit(lineage[-1]) if is_known else Visit({}, None, None, is_over=False)
-        outcomes = _outcomes(patient, disposition, hospital, stay, zone)
-        self.records_deaths |= bool(disposition) or any("deceased" in name for name in patient)
-        labels = patient.get("meta", {}).get("security", ())
-        self.is_synthetic &= any(label.get("code") == TEST_DATA for label in labels)
-        if (days := self._options.follow_up_days) is not None and hospital.end:
-            outcomes["followed_until"] = hospital.end.latest(zone) + round(days * DAY)
-        return facts | outcomes
+        if self._options.patients:
+            chosen &= set(map(self.directory.surviving_patient, self._options.patients))
+        return [visit for one, visit in zip(patients, visits, strict=True) if one in chosen]
 
-
-def _outcomes(
-    patient: Element, disposition: Element | None, hospital: Visit, stay: Visit, zone: int
-) -> Element:
-    death = moment(patient["deceasedDateTime"]) if "deceasedDateTime" in patient else None
-    last = hospital.end or stay.end
-    words = terminology.spellings([disposition] if disposition else [])
-    billed = any("nubc" in word for word in words) and words & _DIED_BILLED
-    died: bool | None
-    if words & _DIED or billed:
-        died = True
-    elif words and not words & _UNKNOWN and hospital.is_over:
-        died = False
-    elif death and last and death.span <= DAY and death.earliest(zone) <= last.latest(zone):
-        died = True
-    elif death:
-        died = False if hospital.end and death.earliest(zone) > hospital.end.latest(zone) else None
-    else:
-        # FHIR takes a patient to be alive unless it says otherwise.
-        died = (
-            False if hospital.is_over and patient and not patient.get("deceasedBoolean") else None
+    def _row(self, visit: Visit) -> Element:
+        lineage = self.directory.lineage("Encounter", visit.encounter)
+        admission = lineage[-1]
+        self._note_admission(lineage)
+        if visit.is_whole:
+            self._whole_encounters.add(visit.encounter["id"])
+        patient = self._patient_of(visit.encounter)
+        contained = (one.get("subject", {}).get("contained") for one in lineage)
+        records = [*self.directory.patient_records(patient), *filter(None, contained)]
+        if patient not in self._described:
+            self._note_patient(patient, records)
+        born, sex = (
+            next((one[name] for one in records if name in one), None)
+            for name in ("birthDate", "gender")
         )
-    outcomes = {
-        "died_in_hospital": died,
-        "hospital_admitted_at": hospital.start.earliest(zone) if hospital.start else None,
-        "hospital_discharged_at": hospital.end.latest(zone) if hospital.end else None,
+        sites = (self.directory.id("Organization", one.get("serviceProvider")) for one in lineage)
+        row = {
+            "stay_id": visit.encounter["id"],
+            "patient_id": patient,
+            "hospital_stay_id": admission["id"],
+            "site": next(filter(None, sites), None),
+            "sex": sex if sex in ("female", "male") else None,
+            "age": _age(born, visit.start.local_date()) if born and visit.start else None,
+            "admitted_at": visit.start,
+            "discharged_at": visit.end,
+            "is_open": not visit.is_over,
+            "ends_with_record": visit.is_over and visit.end is None,
+            "may_merge": not self._options.all_encounters,
+            "is_chosen": self._is_chosen(visit),
+            "destination": _destination(visit.encounter) if visit.is_whole else None,
+        }
+        # An ICU encounter that is part of nothing here is a record of the ICU alone.
+        if visit.is_whole and len(lineage) == 1:
+            return row
+        hospital = whole_visit(admission)
+        claims = (hospital.start, hospital.end, not hospital.is_over, _destination(admission))
+        return row | dict(zip(_HOSPITAL_COLUMNS, claims, strict=True))
+
+    def _note_admission(self, lineage: list[Element]) -> None:
+        admission = lineage[-1]["id"]
+        for encounter in lineage:
+            self._hospital_stay_by_encounter[encounter["id"]] = admission
+            for diagnosis in encounter.get("diagnosis", ()):
+                conditions = (self.directory.id("Condition", one) for one in diagnosis["condition"])
+                for condition in filter(None, conditions):
+                    self._hospital_stay_by_condition[condition] = admission
+
+    def _note_patient(self, patient: str, records: list[Element]) -> None:
+        labels = (label for one in records for label in one.get("meta", {}).get("security", ()))
+        self.is_synthetic &= any(label.get("code") == TEST_DATA for label in labels)
+        for record in records:
+            self._described.add(patient)
+            self._records_deaths |= "deceasedDateTime" in record or "deceasedBoolean" in record
+            if "deceasedDateTime" in record or record.get("deceasedBoolean"):
+                died_at = moment(record.get("deceasedDateTime"))
+                self._deaths.append({"patient_id": patient, "died_at": died_at})
+
+    def _report_gaps(self) -> None:
+        chosen = [row for row in self._rows if row["is_chosen"]]
+        undated = [row["stay_id"] for row in chosen if row["admitted_at"] is None]
+        if len(undated) == len(chosen):
+            raise InputError(f"The ICU stay of Encounter {undated[0]} has no start: {_NO_START}")
+        if undated:
+            logger.warning("%d ICU visits are left out: %s", len(undated), _NO_START)
+        patients = set(map(self.directory.surviving_patient, self._options.patients))
+        found = {*(row["patient_id"] for row in self._rows), *self._hospital_stay_by_encounter}
+        if missing := {*patients, *self._options.encounters} - found:
+            logger.warning(
+                "%d of the chosen patients or encounters have no ICU stay.", len(missing)
+            )
+
+
+def _spans(rows: list[Element]) -> Patients:
+    by_patient = defaultdict(list)
+    for row in rows:
+        if row["admitted_at"]:
+            by_patient[row["patient_id"]].append((row["admitted_at"], row["discharged_at"]))
+    return {
+        patient: (
+            min(start.time for start, _ in visits),
+            # An end before the start is a placeholder, and the stay is open.
+            max(end.time for _, end in visits)
+            if all(end and end.time >= start.time for start, end in visits)
+            else None,
+        )
+        for patient, visits in sorted(by_patient.items())
     }
-    # The end of the admission times a death more closely than its date does.
-    died_at = last.latest(zone) if died and last else None
-    if death and death.span <= DAY:
-        latest = death.latest(zone)
-        died_at = min(max(died_at or latest, death.earliest(zone)), latest)
-    return outcomes | {"died_at": died_at}
 
 
-def _age(born: Moment, now: int) -> int:
+def _table(rows: list[Element], columns: Iterable[str]) -> pa.Table:
+    return pa.Table.from_pylist(rows, pa.schema({name: _TYPES[name] for name in sorted(columns)}))
+
+
+def _destination(encounter: Element) -> str | None:
+    return terminology.lines([encounter.get("hospitalization", {}).get("dischargeDisposition")])
+
+
+def _age(birth_date: str, today: date) -> int:
     """Return completed years. A year or month of birth stands for its first day."""
-    birth, today = (
-        EPOCH + timedelta(microseconds=at) for at in (born.start + (born.zone or 0), now)
-    )
-    return today.year - birth.year - ((today.month, today.day) < (birth.month, birth.day))
-
-
-def _visit_order(visit: Visit) -> tuple[float, bool, bool, str]:
-    # Of two that start together, the encounter made for the ICU names the stay.
-    start = visit.start.start if visit.start else float("inf")
-    return start, not visit.is_whole, "partOf" not in visit.encounter, visit.encounter["id"]
-
-
-def _joined(visits: list[Visit], gap: float) -> Iterator[list[Visit]]:
-    """Group sorted visits that overlap or follow at once, as when a patient changes beds."""
-    parts: list[Visit] = []
-    for visit in visits:
-        if parts and not _continues(_span(parts), visit, gap):
-            yield parts
-            parts = []
-        parts.append(visit)
-    yield parts
-
-
-def _continues(stay: Visit, visit: Visit, gap: float) -> bool:
-    if stay.start is None or visit.start is None:
-        return False
-    if stay.end is not None:
-        return visit.start.start <= stay.end.latest() + gap
-    # A visit that was never closed must not swallow the patient's next admission.
-    return (
-        visit.encounter["id"] == stay.encounter["id"] or visit.start.start - stay.start.start < DAY
-    )
-
-
-def _span(parts: list[Visit]) -> Visit:
-    ended = [part for part in parts if part.end is not None]
-    last = max(ended, key=lambda part: part.end.latest() if part.end else 0, default=parts[-1])
-    last = parts[-1] if parts[-1].end is None else last
-    is_whole = all(part.is_whole for part in parts)
-    return replace(parts[0], end=last.end, is_over=last.is_over, is_whole=is_whole)
+    born = first_instant(birth_date)
+    return today.year - born.year - ((today.month, today.day) < (born.month, born.day))
 
 
 def _why_no_stay(directory: Directory, options: FhirOptions, *, found_any: bool) -> str:
@@ -262,6 +248,11 @@ def _why_no_stay(directory: Directory, options: FhirOptions, *, found_any: bool)
         for name in map(terminology.wording, encounter_types(encounter))
     )
     places = Counter(one.get("name") or one["id"] for one in directory.every("Location"))
+    places.update(
+        place.get("location", {}).get("display")
+        for encounter in directory.every("Encounter")
+        for place in encounter.get("location", ())
+    )
     return (
         f"No ICU stay among {encounters:,} encounters: none is marked as one or was at a Location "
         f"that is.\nTheir types: {_commonest(types)}.\nLocations: {_commonest(places)}.\n"

@@ -12,6 +12,7 @@ from pulse_interop.schemas.bundled import bundled_rows
 
 MIMIC_SYSTEM: Final = "http://mimic.mit.edu/fhir/mimic/CodeSystem/mimic-"
 _MIMIC_ITEMS: Final = ("chartevents-d-items", "d-labitems", "d-items", "medication-icu")
+_NUBC: Final = "https://www.nubc.org/CodeSystem/PatDischargeStatus"
 UCUM: Final = "http://unitsofmeasure.org"
 
 # In order of preference: of several codings, the earliest here becomes the event's code.
@@ -25,6 +26,11 @@ PREFIXES: Final = {
     "http://fhir.de/CodeSystem/bfarm/atc": "atc/",
     "http://snomed.info/sct": "snomed/",
     "urn:oid:2.16.840.1.113883.6.96": "snomed/",
+    _NUBC: "nubc/",
+    "urn:oid:2.16.840.1.113883.6.301.5": "nubc/",
+    # HL7 version 2 numbers its discharge dispositions as the NUBC does.
+    "http://terminology.hl7.org/CodeSystem/v2-0112": "nubc/",
+    "http://hl7.org/fhir/v2/0112": "nubc/",
     "http://standardterms.edqm.eu": "edqm/",
     "http://terminology.hl7.org/CodeSystem/v3-RoleCode": "role/",
     "http://hl7.org/fhir/v3/RoleCode": "role/",
@@ -59,6 +65,9 @@ def codes(concept: Element | None) -> list[str]:
 
 @lru_cache(1024)
 def _system(system: str) -> str:
+    if "nubc" in system.lower() and "disch" in system.lower():
+        # The NUBC's discharge statuses have had several addresses.
+        return _NUBC
     # A frequent slip, which would leave a whole feed unmapped.
     plain = system.rstrip("/").replace("https://", "http://", 1)
     return plain if plain in PREFIXES else system.replace(MIMIC_SYSTEM, "mimic-")
@@ -85,6 +94,19 @@ def spellings(concepts: Iterable[Element]) -> set[str]:
             code = coding.get("code")
             found.update([code, coding.get("display"), f"{coding.get('system')}|{code}"])
     return {spelling.casefold() for spelling in found if spelling}
+
+
+def lines(concepts: Iterable[Element | None]) -> str | None:
+    """Return the codes and names of some concepts, one a line."""
+    found: list[str | None] = []
+    for concept in filter(None, concepts):
+        found += codes({"coding": codings(concept)})
+        for coding in codings(concept):
+            # A number means nothing without its system, but a code such as "exp" is a word.
+            code = coding.get("code") or ""
+            found += [None if code.isdecimal() else code, coding.get("display")]
+        found.append(concept.get("text"))
+    return "\n".join(dict.fromkeys(filter(None, found))) or None
 
 
 def unit(quantity: Element | None) -> str | None:

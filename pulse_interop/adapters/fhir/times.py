@@ -1,72 +1,79 @@
-"""FHIR's dates and times, as microseconds since 1970 in UTC."""
+"""FHIR's dates and times, as they were written."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Final, NamedTuple
 
-import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.adapters.columns import per_value
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables import TIME, WRITTEN_TIME
 
-DAY: Final = 86_400_000_000
-EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND: Final = timedelta(microseconds=1)
-_DATE_TIME: Final = re.compile(r"\d{4}(?P<month>-\d\d(?P<day>-\d\d(?P<time>[T ]\d.+)?)?)?")
+_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_MINUTE: Final = timedelta(minutes=1)
+_DATE_TIME: Final = re.compile(r"\d{4}(-\d\d(-\d\d([T ]\d.+)?)?)?")
 _LEAP_SECOND: Final = re.compile(r"(?<=\d\d:\d\d):60")
+_DATE_LENGTH: Final = len("2024-03-01")
+_ZONE: Final = re.compile(r"Z|[+-].*")
 
 
 class Moment(NamedTuple):
-    """A time, or the span that a date stands for."""
+    """One WRITTEN_TIME. `time` is in microseconds since 1970, and `utc_offset` in minutes."""
 
-    start: int
-    # 0 for a time. A day, a month or a year for a date.
-    span: int
-    # Microseconds ahead of UTC. None where none was written: `start` is then the clock's reading.
-    zone: int | None
+    time: int
+    is_date: bool
+    utc_offset: int | None
 
-    def earliest(self, local_zone: int = 0) -> int:
-        return self.start - (local_zone if self.zone is None else 0)
-
-    def latest(self, local_zone: int = 0) -> int:
-        return self.earliest(local_zone) + self.span
+    def local_date(self) -> date:
+        """Return the date as it was written."""
+        return (_EPOCH + timedelta(microseconds=self.time, minutes=self.utc_offset or 0)).date()
 
 
-def moment(text: str) -> Moment:
-    """Read a date, dateTime or instant."""
+def first_instant(text: str) -> datetime:
+    """Read a date, dateTime or instant. A year, a month or a date stands for its beginning."""
     try:
-        written = _DATE_TIME.fullmatch(text)
-        if written is None:
+        if not _DATE_TIME.fullmatch(text):
             raise ValueError(text)
-        padding, days = ("", 1) if written["day"] else ("-01", 30)
-        padding, days = (padding, days) if written["month"] else ("-01-01", 365)
-        time = datetime.fromisoformat(_LEAP_SECOND.sub(":59", text) + padding)
+        return datetime.fromisoformat(_LEAP_SECOND.sub(":59", text) + "0000-01-01"[len(text) :])
     except ValueError:
         raise InputError(
             f'"{text[:40]}" is not a FHIR date or time, such as 2024-03-01T14:30:00+01:00.'
         ) from None
-    zone = time.utcoffset()
+
+
+def moment(text: str | None) -> Moment | None:
+    """Read a date or a time. A month or a year is too coarse to place anything."""
+    if not text:
+        return None
+    written = first_instant(text)
+    if len(text) < _DATE_LENGTH:
+        return None
+    ahead = written.utcoffset()
     return Moment(
-        (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // _MICROSECOND,
-        0 if written["time"] else days * DAY,
-        None if zone is None else zone // _MICROSECOND,
+        (written.replace(tzinfo=written.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1),
+        len(text) == _DATE_LENGTH,
+        None if ahead is None else ahead // _MINUTE,
     )
 
 
-def bounds(texts: pa.Array, local_zones: npt.NDArray[np.int64]) -> tuple[pa.Array, pa.Array]:
-    """Return the earliest and latest instant that each text can mean; null for a month or year."""
+def written_times(texts: pa.Array) -> pa.StructArray:
+    """Read a column of dates and times."""
+    return per_value(texts, _distinct_times)
+
+
+def _distinct_times(texts: pa.Array) -> pa.StructArray:
     try:
-        instants = texts.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+        instants = texts.cast(pa.timestamp("us", "UTC"))
     except pa.ArrowInvalid:
-        distinct = texts.dictionary_encode()
-        moments = map(moment, distinct.dictionary.to_pylist())
-        starts, spans, zones = (
-            pa.array(field, pa.int64()).take(distinct.indices)
-            for field in zip(*moments, strict=True)
-        )
-        instants = pc.subtract(starts, pc.if_else(zones.is_null(), local_zones, 0))
-        instants = pc.if_else(pc.greater(spans, DAY), None, instants)
-        return instants, pc.add(instants, spans)
-    return instants, instants
+        return pa.array(map(moment, texts.to_pylist()), WRITTEN_TIME)
+    endings = pc.utf8_slice_codeunits(texts, -len("+01:00"))
+    fields = [instants.cast(TIME), pa.repeat(False, len(texts)), per_value(endings, _utc_offsets)]
+    return pa.StructArray.from_arrays(fields, fields=WRITTEN_TIME.fields)
+
+
+def _utc_offsets(endings: pa.Array) -> pa.Array:
+    zones = (_ZONE.findall(ending)[-1] for ending in endings.to_pylist())
+    ahead = (first_instant(f"2000-01-01T00:00{zone}").utcoffset() or timedelta() for zone in zones)
+    return pa.array([one // _MINUTE for one in ahead], WRITTEN_TIME.field("utc_offset").type)

@@ -1,5 +1,6 @@
 """When an encounter's patient was in an ICU."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
@@ -8,11 +9,15 @@ from pulse_interop.adapters.fhir import terminology
 from pulse_interop.adapters.fhir.directory import Directory
 from pulse_interop.adapters.fhir.layouts import Element
 from pulse_interop.adapters.fhir.options import FhirOptions
-from pulse_interop.adapters.fhir.times import DAY, Moment, moment
+from pulse_interop.adapters.fhir.times import Moment, moment
 
 _NEVER_HAPPENED: Final = ("planned", "reserved", "cancelled", "entered-in-error")
 _UNDER_WAY: Final = ("arrived", "triaged", "in-progress", "onleave", "on-hold")
 _OVER: Final = ("finished", "completed", "discharged", "discontinued")
+_ICU_NAME: Final = re.compile(r"\b[a-z]{0,3}icu\b|intensive care", re.IGNORECASE)
+_NEAR_AN_ICU: Final = re.compile(
+    r"step|post|non-?icu|clinic\b|follow|wait|outreach|recovery|pharm|liaison", re.IGNORECASE
+)
 _MIMIC_ICU: Final = "/encounter-icu"
 
 
@@ -42,13 +47,24 @@ def encounter_types(encounter: Element) -> list[Element]:
     return [*encounter.get("type", ()), *encounter.get("serviceType", ()), *classes]
 
 
-class IcuFinder:
+def icu_visits(directory: Directory, options: FhirOptions) -> list[Visit]:
+    """Return the times in an ICU. A place's name is trusted only in a feed that marks none."""
+    for by_name in (False, True):
+        finder = _IcuFinder(directory, options, by_name=by_name)
+        if found := [visit for one in directory.every("Encounter") for visit in finder.visits(one)]:
+            break
+    return found
+
+
+class _IcuFinder:
     """Finds ICU visits the standard way and MIMIC's, or else as the options say."""
 
-    def __init__(self, directory: Directory, options: FhirOptions) -> None:
+    def __init__(self, directory: Directory, options: FhirOptions, *, by_name: bool) -> None:
         self._directory = directory
         self._all = options.all_encounters
+        self._starts_in_icu = options.starts_in_icu
         self._by_default = not (options.icu_locations or options.icu_types)
+        self._by_name = by_name and self._by_default
         standard = terminology.icu_codes() if self._by_default else ()
         self._locations = {name.casefold() for name in (*standard, *options.icu_locations)}
         self._types = {name.casefold() for name in (*standard, *options.icu_types)}
@@ -72,48 +88,56 @@ class IcuFinder:
         ]
         icus = [place for place, is_icu in places if is_icu]
         others = [place for place, is_icu in places if not is_icu]
-        if icus:
-            yield from (_visit_to(place, others, whole_visit(encounter)) for place in icus)
-        elif self._types & terminology.spellings(encounter_types(encounter)):
+        has_icu_type = not self._types.isdisjoint(terminology.spellings(encounter_types(encounter)))
+        # An admission's one location, if it has no period, is where the patient is now or was last.
+        is_admission = encounter.get("class") and "partOf" not in encounter and not has_icu_type
+        begins_there = self._starts_in_icu or not is_admission
+        for place in icus:
+            yield _visit_to(place, others, whole_visit(encounter), begins_there=begins_there)
+        if has_icu_type and not icus:
             yield whole_visit(encounter)
 
     def _is_icu(self, reference: Element) -> bool:
         key = str(reference)
         if key not in self._known:
             names = {self._directory.id("Location", reference) or ""}
-            place = self._directory.get("Location", reference)
-            for location in self._directory.lineage("Location", place):
+            # Oracle Health shows a place as its hospital, unit, room and bed, with commas between.
+            shown = [reference.get("display", "")]
+            shown += (part.strip() for part in shown[0].split(","))
+            places = self._directory.lineage("Location", self._directory.get("Location", reference))
+            for location in places:
+                shown.append(location.get("name", ""))
                 names |= terminology.spellings(location.get("type", ()))
                 names |= {one.get("value", "") for one in location.get("identifier", ())}
-                names |= {location.get("id", ""), location.get("name", "")}
-            self._known[key] = any(name.casefold() in self._locations for name in names)
+                names.add(location.get("id", ""))
+            is_listed = any(name.casefold() in self._locations for name in (*names, *shown))
+            goes_by_name = self._by_name and not any("type" in place for place in places)
+            self._known[key] = is_listed or (goes_by_name and _is_icu_name(" ".join(shown)))
         return self._known[key]
 
 
-def _visit_to(place: Element, others: list[Element], whole: Visit) -> Visit:
+def _is_icu_name(name: str) -> bool:
+    return bool(_ICU_NAME.search(name)) and not _NEAR_AN_ICU.search(name)
+
+
+def _visit_to(place: Element, others: list[Element], whole: Visit, *, begins_there: bool) -> Visit:
     start, end = _period(place)
     # A list may name the ward, the room and the bed of one place. Only a peer is another place.
     form = place.get("physicalType")
     peers = [_period(other) for other in others if other.get("physicalType") == form]
-    if start is None:
+    if start is None and begins_there:
         moved_before = any(arrived is None or arrived == whole.start for arrived, _ in peers)
         start = None if moved_before else whole.start
     status = place.get("status")
     if status == "active" and not whole.is_over:
         end = None
     elif end is None and start is not None:
-        later = [arrived for arrived, _ in peers if arrived and arrived.start > start.start]
-        end = min(later, key=lambda arrived: arrived.start, default=whole.end)
+        later = [arrived for arrived, _ in peers if arrived and arrived.time > start.time]
+        end = min(later, key=lambda arrived: arrived.time, default=whole.end)
     is_over = end is not None or whole.is_over or status == "completed"
     return Visit(whole.encounter, start, end, is_over, (start, end) == (whole.start, whole.end))
 
 
 def _period(element: Element) -> tuple[Moment | None, Moment | None]:
     period = element.get("period", {})
-    return _day_or_time(period.get("start")), _day_or_time(period.get("end"))
-
-
-def _day_or_time(text: str | None) -> Moment | None:
-    # Databases write the year 9999 for an end that has not come.
-    found = moment(text) if text and not text.startswith("9999") else None
-    return found if found and found.span <= DAY else None
+    return moment(period.get("start")), moment(period.get("end"))

@@ -1,6 +1,5 @@
 """The OMOP Common Data Model, versions 5.3 and 5.4."""
 
-import logging
 import threading
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
@@ -16,25 +15,17 @@ from pulse_interop.adapters.omop.diagnoses import read_diagnoses
 from pulse_interop.adapters.omop.items import describe
 from pulse_interop.adapters.omop.options import OmopOptions
 from pulse_interop.adapters.omop.records import LAYOUTS, Records
-from pulse_interop.adapters.omop.stays import describe_stays
-from pulse_interop.adapters.omop.visits import (
-    Visits,
-    at_midnight,
-    cohort_stays,
-    find_visits,
-    in_hospital,
-)
+from pulse_interop.adapters.omop.stays import describe_stays, read_deaths
+from pulse_interop.adapters.omop.visits import Visits, cohort_visits, find_visits
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
 from pulse_interop.tables import TEXT, Tables
 from pulse_interop.tables.files import Files
 from pulse_interop.tables.frames import Frames
 
-logger = logging.getLogger(__name__)
-
 _TABLES: Final = (
     *("person", "death", "visit_occurrence", "visit_detail", "care_site", "condition_occurrence"),
-    "cdm_source",
+    *("cdm_source", "observation_period"),
     *LAYOUTS,
     *vocabulary.TABLES,
 )
@@ -79,11 +70,11 @@ class Omop(TabularAdapter[OmopOptions]):
 
     @cached_property
     def _vocabulary(self) -> vocabulary.Vocabulary:
-        return vocabulary.Vocabulary(self._vocabulary_tables)
+        return vocabulary.Vocabulary(self.holding)
 
     @cached_property
     def _cohort(self) -> tuple[Tables, str] | None:
-        if self.options.cohort_table is None and self.options.cohort_id is None:
+        if not self.options.has_cohort:
             return None
         schema, _, table = (self.options.cohort_table or "cohort").rpartition(".")
         return self.in_schema(schema or self.options.schema_name), table.lower()
@@ -92,28 +83,32 @@ class Omop(TabularAdapter[OmopOptions]):
     def _visits(self) -> Visits:
         if self._cohort is None:
             return find_visits(self._tables, self.options, self._vocabulary)
-        stays = cohort_stays(*self._cohort, self.options.cohort_id)
-        return in_hospital(self._tables, stays, by_time=True)
+        return cohort_visits(self._tables, self._cohort, self.options, self._vocabulary)
 
     @cached_property
-    def _has_clock(self) -> bool:
-        return not self._visits.icu.select(at_midnight(pl.col("start")).all()).item()
+    def _deaths(self) -> pl.DataFrame | None:
+        return read_deaths(self._tables, self._visits.people)
 
     def stays(self) -> pl.DataFrame:
         tables, options = self._tables, self.options
         stays = describe_stays(tables, self._visits, options)
-        if not self._has_clock:
-            logger.warning("The ICU stays have dates but no times, so hours count from midnight.")
-        deaths_known = stays["died_in_hospital"].is_not_null().any()
+        records_deaths = self._deaths is not None
+        destinations = pl.coalesce("destination", "hospital_destination").is_not_null().any()
+        tells_of_deaths = records_deaths or stays.select(destinations).item()
         held = {
-            **dict.fromkeys(("los", "readmission", "hospital_discharge_offset"), True),
-            **dict.fromkeys(("died_in_icu", "died_in_hospital", "death_offset"), deaths_known),
-            "follow_up_offset": stays["followed_until"].is_not_null().any(),
+            **dict.fromkeys(("los", "hospital_discharge_offset"), True),
+            **dict.fromkeys(("died_in_icu", "died_in_hospital", "death_offset"), tells_of_deaths),
+            "follow_up_offset": options.states_follow_up,
+            # A cohort need not hold its patients' later stays.
+            "readmission": not options.has_cohort,
             "diagnoses": "condition_occurrence" in tables.names(),
         }
         self.outcomes = [outcome for outcome, known in held.items() if known]
         self.synthetic = _says_synthetic(tables)
-        return stays
+        return stays.with_columns(records_deaths=records_deaths)
+
+    def deaths(self) -> pl.DataFrame | None:
+        return self._deaths
 
     def event_tables(self) -> list[str]:
         return [table for table in LAYOUTS if table in self._tables.names()]
@@ -124,17 +119,18 @@ class Omop(TabularAdapter[OmopOptions]):
     def holding(self, table: str) -> Tables:
         if self._cohort and table == self._cohort[1]:
             return self._cohort[0]
-        return self._vocabulary_tables if table in vocabulary.TABLES else self._tables
+        in_vocabulary = table in vocabulary.TABLES and table in self._vocabulary_tables.names()
+        return self._vocabulary_tables if in_vocabulary else self._tables
 
     def table_records(self, table: str, part: str) -> Iterator[pa.Table]:
         with self._first_read:
-            people = self._visits.icu["person_id"].drop_nulls().unique().to_list()
+            people = self._visits.people
             meaning = partial(
                 describe,
                 vocabulary=self._vocabulary,
                 administration_types=self.options.administration_types,
             )
-        records = Records(table, meaning, self.options.lab_delay, self._has_clock)
+        records = Records(table, meaning, self._vocabulary)
         return records.batches(self._tables.narrowed("person_id", people), part)
 
     def diagnoses(self) -> pl.DataFrame | None:
@@ -142,10 +138,7 @@ class Omop(TabularAdapter[OmopOptions]):
             return None
         with self._first_read:
             visits = self._visits
-        hospital = visits.hospital.join(
-            visits.icu, left_on="id", right_on="hospital_stay_id", how="semi"
-        )
-        return read_diagnoses(self._tables, hospital, self._vocabulary)
+        return read_diagnoses(self._tables, visits.hospital, self._vocabulary)
 
 
 def _says_synthetic(tables: Tables) -> bool:

@@ -7,9 +7,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.tables import TIME, Columns, Tables
+from pulse_interop.adapters.omop import times
+from pulse_interop.tables import Columns, Tables
 
-Filters: TypeAlias = Mapping[str, Collection[int] | Collection[str]]
+Values: TypeAlias = Collection[int] | Collection[str]
+Filters: TypeAlias = Mapping[str, Values]
 
 
 def matching_batches(
@@ -20,16 +22,23 @@ def matching_batches(
     among: Filters | None = None,
 ) -> Iterator[pa.Table]:
     """Stream the rows whose columns hold one of their values in `among`."""
-    types = {**columns, **(optional or {})}
-    for name, values in (among or {}).items():
+    among = among or {}
+    for name, values in among.items():
         tables = tables.narrowed(name, values)
-    wanted = {name: pa.array(list(values)) for name, values in (among or {}).items()}
-    yield pa.schema(types).empty_table()
-    if all(map(len, wanted.values())):
+    yield pa.schema({**columns, **(optional or {})}).empty_table()
+    if all(among.values()):
+        conditions = [holds(name, values) for name, values in among.items()]
         for batch in tables.batches(table, columns, optional):
-            for name, values in wanted.items():
-                batch = batch.filter(pc.is_in(batch[name], values))
+            for condition in conditions:
+                batch = batch.filter(condition)
             yield batch
+
+
+def holds(column: str, values: Values) -> pc.Expression:
+    """Return the condition that a column holds one of `values`."""
+    if isinstance(values, range):
+        return (pc.field(column) >= values.start) & (pc.field(column) < values.stop)
+    return pc.field(column).isin(list(values))
 
 
 def read(
@@ -38,17 +47,18 @@ def read(
     columns: Columns,
     optional: Columns | None = None,
     among: Filters | None = None,
+    moments: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
-    """Return what `matching_batches` streams."""
-    batches = matching_batches(tables, table, columns, optional, among)
-    return pl.concat(map(pl.DataFrame, batches), rechunk=True)
+    """Return what `matching_batches` streams, and a written time for each of `moments`.
 
-
-def start_column(tables: Tables, table: str, moment: str) -> Columns:
-    """The CDM requires `<moment>_date`, but an export may have kept only `<moment>_datetime`."""
-    timed = f"{moment}_datetime" in tables.columns(table)
-    return {f"{moment}_datetime" if timed else f"{moment}_date": TIME}
-
-
-def time_columns(*moments: str) -> Columns:
-    return {f"{moment}_{form}": TIME for moment in moments for form in ("date", "datetime")}
+    With `moments={"start": "visit_start"}`, `start` is `visit_start_datetime` or else its date.
+    """
+    moments = moments or {}
+    forms = times.both_columns(*moments.values())
+    for moment in moments.values():
+        columns = {**columns, **times.required_column(tables, table, moment)}
+    batches = matching_batches(tables, table, columns, {**(optional or {}), **forms}, among)
+    rows = pa.concat_tables(batches)
+    for name, moment in moments.items():
+        rows = rows.append_column(name, times.written(rows, moment))
+    return pl.DataFrame(rows.drop_columns(list(forms))).rechunk()

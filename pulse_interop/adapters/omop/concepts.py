@@ -12,8 +12,6 @@ ICU: Final = (*ICU_ANCESTORS, 581379, 40481392, 4149943, 4305366, 763903)
 INPATIENT: Final = (9201, 262, 8717)
 # The visit type of a patient who had not left when the data was extracted.
 STILL_A_PATIENT: Final = 32220
-# Where a visit was discharged to: Patient died, Death.
-DIED: Final = (4216643, 4306655)
 
 # Lab, Reference lab, Urgent lab, Lab result.
 LAB_TYPES: Final = frozenset({32856, 32878, 32884, 44818702})
@@ -37,5 +35,5 @@ DIAGNOSIS_RELATED_GROUP: Final = 4296248
 
 # The signs of a result that lies beyond what can be measured.
 OPERATORS: Final = {4171756: "<", 4171754: "<=", 4172704: ">", 4171755: ">="}
-# A site numbers its own concepts from here.
-FIRST_LOCAL: Final = 2_000_000_000
+# The ids that a site may give to its own concepts.
+LOCAL: Final = range(2_000_000_000, 2**63 - 1)

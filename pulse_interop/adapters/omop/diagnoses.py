@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.columns import per_value
-from pulse_interop.adapters.omop import cdm, concepts
+from pulse_interop.adapters.omop import cdm, concepts, times
 from pulse_interop.adapters.omop.vocabulary import ICD_SYSTEMS, Vocabulary
 from pulse_interop.tables import CODE, INTEGER, Tables
 
@@ -23,10 +23,11 @@ def read_diagnoses(tables: Tables, hospital: pl.DataFrame, vocabulary: Vocabular
     rows = pl.concat(_candidates(tables, people, icd["concept_id"].to_arrow()))
 
     by_visit = hospital.select(hospital_stay_id="id", visit_id="visit_ids").explode("visit_id")
+    date, start, end = (times.clock(name).dt.date() for name in ("date", "start", "end"))
     by_date = (
         rows.filter(pl.col("visit_id").is_null())
         .join(hospital.select("person_id", "start", "end", hospital_stay_id="id"), "person_id")
-        .filter(pl.col("date").dt.date().is_between(pl.col("start").dt.date(), pl.col("end")))
+        .filter(date.is_between(start, end))
     )
     columns = ("hospital_stay_id", "concept_id", "written")
     placed = pl.concat([rows.join(by_visit, "visit_id").select(columns), by_date.select(columns)])
@@ -47,7 +48,7 @@ def _candidates(tables: Tables, people: list[int], icd_ids: pa.Array) -> Iterato
         if table not in tables.names():
             continue
         value, concept = f"{prefix}_source_value", f"{prefix}_source_concept_id"
-        [date] = dated = cdm.start_column(tables, table, start)
+        [date] = dated = times.required_column(tables, table, start)
         required = {**dict.fromkeys(("person_id", *among), INTEGER), **dated}
         optional = {value: CODE, concept: INTEGER, "visit_occurrence_id": INTEGER}
         filters = {**among, "person_id": people}

@@ -40,6 +40,7 @@ class Item(NamedTuple):
     code: str | None
     synonyms: str | None
     label: str | None
+    specimen: str | None
     kind: str | None
     unit: str | None
     amount_unit: str | None
@@ -51,17 +52,21 @@ def describe(
     table: str, row: Written, vocabulary: Vocabulary, administration_types: Collection[int]
 ) -> Item:
     source_value = " ".join((row.source_value or "").split())
-    codes = [f"omop/{row.concept_id}"] if row.concept_id else []
-    if source_value:
-        codes += [f"{code}/{source_value}" for code in codes]
-        codes.append(f"omop-source/{source_value}")
+    concept_id = _standard_concept(table, row, source_value, vocabulary)
+    codes = _own_codes(row, source_value, concept_id)
     unit = _unit(row, vocabulary)
     kind = _kind(table, row, unit, administration_types)
     is_rate = bool(_RATE.search(unit or ""))
-    if row.concept_id and kind in ("input", "procedure"):
-        codes += _treatment_codes(row.concept_id, _route(row, vocabulary), vocabulary, is_rate)
-    elif row.concept_id and kind != "order":
-        codes += filter(None, [vocabulary.standard_code(row.concept_id)])
+    if concept_id and kind in ("input", "procedure"):
+        codes += _treatment_codes(concept_id, _route(row, vocabulary), vocabulary, is_rate)
+    elif concept_id and kind != "order":
+        codes += filter(None, [vocabulary.standard_code(concept_id)])
+    if kind == "input" and not standard_codes.first_mapped(codes).variable:
+        named = standard_codes.ingredient_in(vocabulary.concept(concept_id).name or source_value)
+        if named.code and standard_codes.counts_by_route(
+            named, _route(row, vocabulary), has_rate=is_rate
+        ):
+            codes.append(named.code)
 
     known = standard_codes.first_mapped(codes)
     if known.variable and kind in (None, "procedure"):
@@ -69,16 +74,60 @@ def describe(
     # A quantity is a rate only if its unit says so. A total divided by the time that it took
     # would tell the model how an infusion was going to end.
     is_total = table in ("drug_exposure", "device_exposure") and not is_rate
+    name, source_name, standard_name = (
+        vocabulary.concept(one).name for one in (row.concept_id, row.source_concept_id, concept_id)
+    )
+    description = source_name or vocabulary.source_code(source_value).description
+    # An ETL may file "pO2, venous" under the generic concept, so the site's own names count too.
+    own_names = (
+        source_value if standard_codes.is_worded(source_value) else None,
+        description,
+        name if _is_local(row.concept_id) else None,
+    )
     return Item(
         code=codes[0] if codes else None,
-        synonyms="\n".join(codes[1:]) or None,
-        label=vocabulary.concept(row.concept_id).name or known.label or source_value or None,
+        synonyms="\n".join(dict.fromkeys(codes[1:])) or None,
+        label=name or standard_name or known.label or description or source_value or None,
+        specimen=None if kind in ("input", "order") else "\n".join(filter(None, own_names)) or None,
         kind=kind,
         unit=None if is_total or kind == "order" else standard_codes.with_analyte(unit, known),
         amount_unit=unit if is_total and kind != "order" else None,
         text=known.text or None,
         drop="coded after discharge" if _is_hindsight(table, row, known, vocabulary) else None,
     )
+
+
+def _is_local(concept_id: int | None) -> bool:
+    return (concept_id or 0) in concepts.LOCAL
+
+
+def _standard_concept(table: str, row: Written, source_value: str, vocabulary: Vocabulary) -> int:
+    """Return the first standard concept that the row's concept or its source leads to, if any."""
+    if row.concept_id and not _is_local(row.concept_id):
+        return row.concept_id
+    # A row does not say which of the site's vocabularies its source value is from.
+    listed = vocabulary.source_code(source_value)
+    targets = listed.drugs if table == "drug_exposure" else listed.others
+    candidates = (
+        vocabulary.maps_to(row.concept_id or 0),
+        min(targets) if len(targets) == 1 else 0,
+        vocabulary.maps_to(row.source_concept_id or 0),
+    )
+    return next((one for one in candidates if one and not _is_local(one)), row.concept_id or 0)
+
+
+def _own_codes(row: Written, source_value: str, standard_id: int) -> list[str]:
+    """List the codes by which a mapping can name a row. The first is the event's code."""
+    codes = [f"omop/{row.concept_id}"] if row.concept_id else []
+    if source_value:
+        codes += [f"{code}/{source_value}" for code in codes]
+        codes.append(f"omop-source/{source_value}")
+    if _is_local(row.source_concept_id):
+        codes.append(f"omop/{row.source_concept_id}")
+    if standard_id and standard_id != row.concept_id:
+        codes += [f"omop/{standard_id}/{source_value}"] if source_value else []
+        codes.append(f"omop/{standard_id}")
+    return codes
 
 
 def _treatment_codes(
@@ -96,8 +145,8 @@ def _treatment_codes(
 
 
 def _route(row: Written, vocabulary: Vocabulary) -> Route:
-    concept_id = row.route_concept_id or 0
-    codes = [f"omop/{concept_id}"] if 0 < concept_id < concepts.FIRST_LOCAL else []
+    concept_id = vocabulary.maps_to(row.route_concept_id or 0)
+    codes = [f"omop/{concept_id}"] if concept_id and not _is_local(concept_id) else []
     names = (vocabulary.concept(concept_id).name, row.route_source_value)
     return standard_codes.route(codes, names)
 
@@ -106,9 +155,11 @@ def _unit(row: Written, vocabulary: Vocabulary) -> str | None:
     """The concept comes first: an ETL that converts a value leaves the old unit as its source."""
     if not row.unit_concept_id:
         return row.unit_source_value
-    concept = vocabulary.concept(row.unit_concept_id)
+    concept_id = vocabulary.maps_to(row.unit_concept_id)
+    concept = vocabulary.concept(concept_id)
     return (
-        unit_codes().get(row.unit_concept_id)
+        unit_codes().get(concept_id)
+        or (row.unit_source_value if _is_local(concept_id) else None)
         # SNOMED's code for a unit is a number, and its name is the unit.
         or (concept.code if concept.vocabulary == "UCUM" else concept.name)
         or row.unit_source_value

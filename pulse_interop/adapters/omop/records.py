@@ -2,34 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Final
 
 import numpy as np
 import numpy.typing as npt
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.adapters import standard_codes
 from pulse_interop.adapters.columns import (
     among,
     either,
     encoded,
     looked_up,
     numbers,
-    only,
     per_value,
-    prefixed,
 )
 from pulse_interop.adapters.combinations import combinations
-from pulse_interop.adapters.omop import cdm, concepts
+from pulse_interop.adapters.omop import concepts, times
 from pulse_interop.adapters.omop.items import Item, Written
-from pulse_interop.tables import CODE, INTEGER, NUMBER, Columns, Tables
-
-Times = npt.NDArray[np.datetime64]
-
-_DAY: Final = np.timedelta64(1, "D")
-_CLOCK: Final = r"(?:^|[ T])(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d))?(?:\.\d*)?$"
+from pulse_interop.adapters.omop.vocabulary import Vocabulary
+from pulse_interop.tables import AS_STORED, CODE, INTEGER, NUMBER, TEXT, Columns, Tables
 
 
 @dataclass(frozen=True)
@@ -50,6 +44,7 @@ _DOSE: Final = {
     "dose_unit_source_value": CODE,
     "route_concept_id": INTEGER,
     "route_source_value": CODE,
+    "stop_reason": CODE,
 }
 
 # Largest first. A procedure's quantity is left unread, since some sites put its duration there.
@@ -66,12 +61,10 @@ LAYOUTS: Final = {
         "observation",
         None,
         "value_as_number",
-        _RESULT | {"value_as_string": CODE, "observation_source_concept_id": INTEGER},
+        _RESULT | {"value_as_string": CODE},
     ),
     "drug_exposure": Layout("drug", "drug_exposure_start", "drug_exposure_end", "quantity", _DOSE),
-    "procedure_occurrence": Layout(
-        "procedure", "procedure", "procedure_end", None, {"procedure_source_concept_id": INTEGER}
-    ),
+    "procedure_occurrence": Layout("procedure", "procedure", "procedure_end", None, {}),
     "device_exposure": Layout(
         "device", "device_exposure_start", "device_exposure_end", "quantity", _UNIT
     ),
@@ -82,17 +75,11 @@ class Records:
     """Reads one clinical table."""
 
     def __init__(
-        self,
-        table: str,
-        describe: Callable[[str, Written], Item],
-        lab_delay: float,
-        has_clock: bool,
+        self, table: str, describe: Callable[[str, Written], Item], vocabulary: Vocabulary
     ) -> None:
-        """`has_clock` is false for a CDM whose stays have only dates."""
         self._table, self._layout = table, LAYOUTS[table]
         self._describe = lru_cache(50_000)(lambda *row: describe(table, Written(*row)))
-        self._lab_delay = np.timedelta64(round(lab_delay * 60e6), "us")
-        self._has_clock = has_clock
+        self._vocabulary = vocabulary
 
     def batches(self, tables: Tables, part: str) -> Iterator[pa.Table]:
         layout = self._layout
@@ -100,11 +87,13 @@ class Records:
             "person_id": INTEGER,
             f"{layout.prefix}_concept_id": INTEGER,
             f"{layout.prefix}_type_concept_id": INTEGER,
-            **cdm.start_column(tables, self._table, layout.start),
+            **times.required_column(tables, self._table, layout.start),
         }
         optional = {
+            f"{self._table}_id": AS_STORED,
             f"{layout.prefix}_source_value": CODE,
-            **cdm.time_columns(*filter(None, (layout.start, layout.end))),
+            f"{layout.prefix}_source_concept_id": INTEGER,
+            **times.both_columns(*filter(None, (layout.start, layout.end))),
             **layout.others,
         }
         if layout.number:
@@ -114,17 +103,20 @@ class Records:
                 yield self._records(batch.combine_chunks().to_batches()[0])
 
     def _records(self, batch: pa.RecordBatch) -> pa.Table:
-        results = _results(batch) if self._layout.number == "value_as_number" else {}
+        layout = self._layout
+        results = self._results(batch) if layout.number == "value_as_number" else {}
         items = self._items(batch, results.get("value"))
-        records = {"patient_id": batch["person_id"], **items, **self._times(batch, items["kind"])}
+        records = {"patient_id": batch["person_id"], **items, **results, **self._times(batch)}
+        records["record"] = self._row_hashes(batch)
         if results:
-            records |= results
             # A ventilator's mode marks ventilation, but its number is no quantity.
             marks = among(items["kind"], ["procedure"])
             records["value"] = pc.if_else(marks, None, records["value"])
-        elif self._layout.number:
+        elif layout.number:
             for name, unit in (("value", "unit"), ("amount", "amount_unit")):
                 records[name] = pc.if_else(items[unit].is_valid(), batch["quantity"], None)
+        if "stop_reason" in layout.others:
+            records["status"] = batch["stop_reason"]
         return pa.table(records)
 
     def _items(
@@ -145,77 +137,56 @@ class Records:
             for name, texts in zip(Item._fields, zip(*items, strict=True), strict=True)
         }
 
-    def _times(self, batch: pa.RecordBatch, kinds: pa.DictionaryArray) -> dict[str, Times]:
-        """A record with only a date is known when that day ends."""
-        time, unstated = _moment(batch, self._layout.start)
-        doubtful = np.flatnonzero(time.view(np.int64) % 86_400_000_000 == 0)
-        if "measurement_time" in batch.schema.names and len(doubtful):
-            clock = per_value(batch["measurement_time"].take(doubtful), _since_midnight)
-            stated = clock.is_valid().to_numpy(zero_copy_only=False)
-            time[doubtful] += clock.fill_null(0).to_numpy()
-            unstated[doubtful[stated]] = False
-            doubtful = doubtful[clock.fill_null(0).to_numpy() == np.timedelta64(0)]
-
-        # The CDM writes an unknown time as midnight. Only bedside charting is often truly then.
-        kind = kinds.take(doubtful).dictionary_decode().fill_null("chart")
-        charted = pc.is_in(kind, pa.array(["chart", "output"])).to_numpy(zero_copy_only=False)
-        on_the_hour = charted & ~unstated[doubtful] & self._has_clock
-        dated = doubtful[~on_the_hour]
-        is_lab = pc.equal(kind, "lab").to_numpy(zero_copy_only=False)[~on_the_hour]
-
-        times = {"time": time}
-        if len(dated):
-            times["known_time"] = np.full_like(time, np.datetime64("NaT"))
-            times["known_time"][dated] = time[dated] + _DAY + is_lab * self._lab_delay
+    def _times(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        found = {"time": times.written(batch, self._layout.start)}
+        if "measurement_time" in self._layout.others:
+            found["time"] = times.with_clock(found["time"], batch["measurement_time"])
         if self._layout.end:
-            end, whole_day = _moment(batch, self._layout.end)
-            whole_day[dated] = True
-            times["end_time"] = end + (whole_day & (end == end.astype("datetime64[D]"))) * _DAY
-        return times
+            found["end_time"] = times.written(batch, self._layout.end)
+        return found
+
+    def _row_hashes(self, batch: pa.RecordBatch) -> pa.Array:
+        """Tell rows apart by their id or, where they have none, by all their columns."""
+        ids, seed = batch[f"{self._table}_id"], list(LAYOUTS).index(self._table)
+        hashes = pl.Series(ids).hash(seed).to_arrow()
+        if not ids.null_count:
+            return hashes
+        return pc.if_else(ids.is_valid(), hashes, pl.DataFrame(batch).hash_rows(seed).to_arrow())
+
+    def _results(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        """A result with no number keeps its words, or else its concept. A bound keeps its sign."""
+        value = batch["value_as_number"]
+        wordy = value.is_null()
+        rows = pc.indices_nonzero(wordy)
+        concept = batch["value_as_concept_id"].take(rows)
+        answer = per_value(concept, partial(_each, self._vocabulary.codes_and_name))
+        name = per_value(concept, partial(_each, self._concept_name))
+        sources = [n for n in ("value_as_string", "value_source_value") if n in batch.schema.names]
+        words = pc.coalesce(*(batch[one].take(rows).dictionary_decode() for one in sources))
+        text = encoded(pc.coalesce(words, name.dictionary_decode()))
+        # Many ETLs leave a bound such as <0.01 in the source value alone.
+        value = pc.replace_with_mask(value, wordy, numbers(text))
+        text = _placed(text, wordy)
+        if "operator_concept_id" in batch.schema.names:
+            signs = map(pa.array, (concepts.OPERATORS.keys(), concepts.OPERATORS.values()))
+            sign = looked_up(batch["operator_concept_id"], *signs)
+            text = either(sign.is_valid(), sign, text)
+        return {"value": value, "text": text, "answer": _placed(answer, wordy)}
+
+    def _concept_name(self, concept_id: int) -> str:
+        return self._vocabulary.concept(concept_id).name or f"omop/{concept_id}"
 
 
-def _moment(batch: pa.RecordBatch, name: str) -> tuple[Times, npt.NDArray[np.bool_]]:
-    """Return the times, and the rows where the date had to stand in."""
-    stated = batch[f"{name}_datetime"]
-    times = pc.coalesce(stated, batch[f"{name}_date"]) if stated.null_count else stated
-    return (
-        times.to_numpy(zero_copy_only=False, writable=True),
-        stated.is_null().to_numpy(zero_copy_only=False, writable=True),
-    )
+def _each(describe: Callable[[int], str], concept_ids: pa.Array) -> pa.Array:
+    return pa.array([describe(one) if one else None for one in concept_ids.to_pylist()], TEXT)
 
 
-def _since_midnight(texts: pa.Array) -> pa.Array:
-    hours, minutes, seconds = (
-        pc.utf8_lpad(part, 1, "0").cast(pa.int64())
-        for part in pc.extract_regex(texts, _CLOCK).flatten()
-    )
-    total = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), 60), seconds)
-    return total.cast(pa.duration("s"))
+def _placed(texts: pa.DictionaryArray, rows: pa.BooleanArray) -> pa.DictionaryArray:
+    """Put `texts` in the marked rows, and leave the others null."""
+    indices = pc.replace_with_mask(pa.nulls(len(rows), pa.int32()), rows, texts.indices)
+    return pa.DictionaryArray.from_arrays(indices, texts.dictionary, safe=False)
 
 
 def _spread(texts: tuple[str | None, ...], index: npt.NDArray[np.int32]) -> pa.DictionaryArray:
     encoded = pa.array(texts, pa.string()).dictionary_encode()
     return encoded.take(index) if any(texts) else pa.nulls(len(index), encoded.type)
-
-
-def _results(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    """A result with no number keeps its words, or else its concept. A bound keeps its sign."""
-    value = batch["value_as_number"]
-    wordy = value.is_null()
-    rows = pc.indices_nonzero(wordy)
-    concept = batch["value_as_concept_id"].take(rows)
-    answer = only(pc.not_equal(concept, 0), prefixed("omop/", concept))
-    sources = [n for n in ("value_as_string", "value_source_value") if n in batch.schema.names]
-    words = (batch[name].take(rows).dictionary_decode() for name in sources)
-    text = encoded(pc.coalesce(*words, answer.dictionary_decode()))
-    scores = standard_codes.gcs_scores()
-    score = looked_up(answer, pa.array(scores.keys()), pa.array(scores.values(), NUMBER))
-    # Many ETLs leave a bound such as <0.01 in the source value alone.
-    value = pc.replace_with_mask(value, wordy, pc.coalesce(score, numbers(text)))
-    indices = pc.replace_with_mask(pa.nulls(len(value), pa.int32()), wordy, text.indices)
-    text = pa.DictionaryArray.from_arrays(indices, text.dictionary, safe=False)
-    if "operator_concept_id" in batch.schema.names:
-        signs = map(pa.array, (concepts.OPERATORS.keys(), concepts.OPERATORS.values()))
-        sign = looked_up(batch["operator_concept_id"], *signs)
-        text = either(sign.is_valid(), sign, text)
-    return {"value": value, "text": text}

@@ -1,46 +1,78 @@
-"""Each ICU stay's patient and outcomes."""
+"""What a CDM says of each ICU visit: its patient, its hospital stay, and the recorded deaths."""
 
 import logging
+from datetime import date
+from typing import Final
 
 import polars as pl
 
 from pulse_interop.adapters.omop import cdm, concepts
 from pulse_interop.adapters.omop.options import OmopOptions
-from pulse_interop.adapters.omop.visits import Visits, at_midnight
+from pulse_interop.adapters.omop.times import clock
+from pulse_interop.adapters.omop.visits import Visits
 from pulse_interop.tables import INTEGER, TEXT, TIME, Tables
 
 logger = logging.getLogger(__name__)
 
+# The columns of RAW_STAYS, and those of a hospital stay that they come from.
+_OF_HOSPITAL: Final = {
+    "hospital_admitted_at": "start",
+    "hospital_discharged_at": "end",
+    "hospital_stay_is_open": "is_open",
+    "hospital_destination": "destination",
+}
+# The columns whose last date is when the CDM was made, by table.
+_LAST_DATES: Final = {
+    "cdm_source": ("source_release_date", "cdm_release_date"),
+    "observation_period": ("observation_period_end_date",),
+}
+
 
 def describe_stays(tables: Tables, visits: Visits, options: OmopOptions) -> pl.DataFrame:
-    """Return columns of RAW_STAYS."""
-    people = {"person_id": visits.icu["person_id"].drop_nulls().unique().to_list()}
-    deaths = _deaths(tables, people)
+    """Return columns of RAW_STAYS, a row for each ICU visit."""
+    is_icu_only = pl.col("is_icu_only")
     hospital = visits.hospital.select(
+        *(pl.when(~is_icu_only).then(own).alias(name) for name, own in _OF_HOSPITAL.items()),
         hospital_stay_id="id",
         hospital="care_site_id",
-        hospital_admitted_at="start",
-        hospital_discharged_at="end",
-        discharged_to="destination",
+        # With no ward's visit around them, the ICU's visits say only how the ICU was left.
+        left_icu_for=pl.when(is_icu_only).then("destination"),
+        still_in_icu=pl.when(is_icu_only).then("is_open"),
     )
-    stays = (
-        visits.icu.join(hospital, "hospital_stay_id", how="left")
-        .join(_people(tables, people), "person_id", how="left")
-        .join(deaths, "person_id", how="left")
+    stays = visits.icu.join(hospital, "hospital_stay_id", how="left").join(
+        _people(tables, {"person_id": visits.people}), "person_id", how="left"
     )
+    is_last = clock("start") == clock("start").max().over("hospital_stay_id")
+    # Some ETLs copy the hospital's destination to each of its wards, where it says nothing.
+    own_destination = pl.when(pl.col("destination").ne_missing(pl.col("hospital_destination")))
     return stays.select(
-        *("hospital_stay_id", "hospital_admitted_at", "hospital_discharged_at"),
-        *("sex", "died_at", "death_date"),
+        *("hospital_stay_id", *_OF_HOSPITAL, "sex"),
         stay_id="id",
         patient_id="person_id",
         site=pl.coalesce("hospital", "care_site_id"),
         age=_age(),
         admitted_at="start",
         discharged_at="end",
-        observed_until=(pl.col("seen_until") - pl.col("start")).dt.total_microseconds() / 86_400e6,
-        died_in_hospital=_died_in_hospital(deaths_are_recorded=len(deaths) > 0),
-        followed_until=_followed_until(options),
+        may_merge=not options.has_cohort,
+        is_open=pl.coalesce("is_open", pl.when(is_last).then("still_in_icu")),
+        destination=pl.coalesce(
+            own_destination.then("destination"), pl.when(is_last).then("left_icu_for")
+        ),
+        followed_until=pl.lit(options.followed_until, pl.Date),
+        extracted_at=_extracted_at(_last_dates(tables) if options.states_follow_up else []),
     ).sort("stay_id")
+
+
+def read_deaths(tables: Tables, people: list[int]) -> pl.DataFrame | None:
+    """Return columns of RAW_DEATHS, or None for a CDM that records nobody's death."""
+    if "death" not in tables.names():
+        logger.warning("There is no death table, so deaths are known only from discharges.")
+        return None
+    person = {"person_id": INTEGER}
+    deaths = cdm.read(tables, "death", person, None, {"person_id": people}, {"died_at": "death"})
+    if deaths.is_empty() and not any(batch.num_rows for batch in tables.batches("death", person)):
+        return None
+    return deaths.rename({"person_id": "patient_id"})
 
 
 def _people(tables: Tables, among: cdm.Filters) -> pl.DataFrame:
@@ -67,49 +99,24 @@ def _people(tables: Tables, among: cdm.Filters) -> pl.DataFrame:
 
 
 def _age() -> pl.Expr:
-    today = pl.col("start").dt
+    today = clock("start").dt
     date_in_year = today.month().cast(pl.Int64) * 100 + today.day()
     birthday_to_come = date_in_year < pl.col("month") * 100 + pl.col("day")
     return today.year() - pl.col("year") - birthday_to_come.fill_null(False)
 
 
-def _deaths(tables: Tables, among: cdm.Filters) -> pl.DataFrame:
-    if "death" not in tables.names():
-        logger.warning("There is no death table, so deaths are known only from discharges.")
-        return pl.DataFrame(
-            schema={"person_id": pl.Int64, "died_at": pl.Datetime, "death_date": pl.Date}
-        )
-    columns = {"person_id": INTEGER, **cdm.start_column(tables, "death", "death")}
-    deaths = cdm.read(tables, "death", columns, cdm.time_columns("death"), among)
-    time = pl.coalesce("death_datetime", "death_date")
-    described = deaths.select(
-        "person_id", death_date=time.dt.date(), died_at=pl.when(~at_midnight(time)).then(time)
-    )
-    return described.sort(pl.all(), nulls_last=True).unique("person_id", keep="first")
+def _last_dates(tables: Tables) -> list[date]:
+    """One person's observation period often ends with their last visit, so only the last counts."""
+    dates: list[date | None] = []
+    for table, names in _LAST_DATES.items():
+        present = table in tables.names() and set(names).intersection(tables.columns(table))
+        if present:
+            rows = cdm.read(tables, table, dict.fromkeys(present, TIME))
+            dates += rows.select(pl.all().max().dt.date()).row(0)
+    return list(filter(None, dates))
 
 
-def _died_in_hospital(*, deaths_are_recorded: bool) -> pl.Expr:
-    came, left = pl.col("hospital_admitted_at"), pl.col("hospital_discharged_at")
-    date, destination = pl.col("death_date"), pl.col("discharged_to")
-    during = (date >= came.dt.date()) & (date <= left.dt.date()).fill_null(True)
-    ended_by_death = pl.col("died_at").is_between(left - pl.duration(days=2), left)
-    # Some ETLs send everyone home, and then the destination says nothing against a death.
-    discharged_dead = destination.is_in(concepts.DIED)
-    says_nothing = ~discharged_dead.any() & (pl.col("died_at") <= left).fill_null(True)
-    return (
-        pl.when(discharged_dead | ended_by_death | during & (destination.is_null() | says_nothing))
-        .then(True)
-        .when(destination.is_not_null() | (left.is_not_null() & deaths_are_recorded))
-        .then(False)
-    )
-
-
-def _followed_until(options: OmopOptions) -> pl.Expr:
-    """Many sites record only deaths in hospital, so follow-up is never assumed."""
-    limits = [pl.lit(None, pl.Datetime)]
-    if options.follow_up_days is not None:
-        left = pl.coalesce("hospital_discharged_at", "end", "start")
-        limits.append(left + pl.duration(seconds=options.follow_up_days * 86_400))
-    if options.followed_until is not None:
-        limits.append(pl.lit(options.followed_until, pl.Datetime) + pl.duration(days=1))
-    return pl.min_horizontal(limits)
+def _extracted_at(dates: list[date]) -> pl.Expr:
+    """A stay that begins after a release has shifted dates, so that release says nothing of it."""
+    possible = (pl.when(clock("start").dt.date() <= one).then(one) for one in dates)
+    return pl.min_horizontal(pl.lit(None, pl.Date), *possible)

@@ -1,6 +1,7 @@
-"""Finds ICU stays, and the hospital stay around each, among a CDM's visits."""
+"""Finds ICU visits, and the hospital stay around each, among a CDM's visits."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Final
 
 import polars as pl
@@ -8,28 +9,35 @@ import pyarrow as pa
 
 from pulse_interop.adapters.omop import cdm, concepts
 from pulse_interop.adapters.omop.options import OmopOptions
+from pulse_interop.adapters.omop.times import clock
 from pulse_interop.adapters.omop.vocabulary import Vocabulary
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import INTEGER, TEXT, Tables
 
 # How each table's column names begin.
 _PREFIXES: Final = {"visit_detail": "visit_detail", "visit_occurrence": "visit"}
-# CDM 5.4's name, then 5.3's.
-_DESTINATION: Final = ("discharged_to_concept_id", "discharge_to_concept_id")
-_DAY: Final = pl.duration(days=1)
+# CDM 5.4's names, then 5.3's.
+_DESTINATION_CONCEPTS: Final = ("discharged_to_concept_id", "discharge_to_concept_id")
+_DESTINATION_WORDS: Final = ("discharged_to_source_value", "discharge_to_source_value")
+# A visit whose end is further off than this was never closed, and leads to no other.
+_LONGEST_VISIT: Final = pl.duration(days=365)
 
 
 @dataclass(frozen=True)
 class Visits:
-    """Both frames have `id`, `person_id`, `start`, `end`, `care_site_id` and `destination`.
+    """Both frames have `id`, `person_id`, `care_site_id`, `start`, `end`, `is_open`, `destination`.
 
-    A visit that is still open has no `end`, and may have the time of extraction as `seen_until`.
+    The times are as they were written.
     """
 
     # With `hospital_stay_id`.
     icu: pl.DataFrame
-    # With `visit_ids`, the visits that make up each.
+    # With `visit_ids`, the visits that make up each, and `is_icu_only`.
     hospital: pl.DataFrame
+
+    @property
+    def people(self) -> list[int]:
+        return self.icu["person_id"].unique().to_list()
 
 
 def find_visits(tables: Tables, options: OmopOptions, vocabulary: Vocabulary) -> Visits:
@@ -38,127 +46,131 @@ def find_visits(tables: Tables, options: OmopOptions, vocabulary: Vocabulary) ->
     icu_concepts = set(options.icu_concepts)
     care_sites = _care_site_ids(tables, options.icu_care_sites)
     if not icu_concepts and not care_sites:
-        icu_concepts = {*concepts.ICU, *vocabulary.descendants(concepts.ICU_ANCESTORS)}
+        icu_concepts = vocabulary.icu_concepts()
 
     for table in present:
         marks = {f"{_PREFIXES[table]}_concept_id": icu_concepts, "care_site_id": care_sites}
-        found = pl.concat(_visits(tables, table, {name: ids}) for name, ids in marks.items())
-        if len(found):
-            icu = _joined_up(found, options.transfer_gap)
-            return in_hospital(tables, icu, by_time=table == "visit_occurrence")
+        found = (
+            _visits(tables, table, {name: ids}, vocabulary) for name, ids in marks.items() if ids
+        )
+        if len(icu := pl.concat(found).unique(maintain_order=True)):
+            parent = pl.col("visit_id") if table == "visit_detail" else pl.lit(None, pl.Int64)
+            return _in_hospital(tables, icu.with_columns(parent=parent), options, vocabulary)
     raise InputError(_no_stay_found(tables, present, vocabulary))
 
 
-def cohort_stays(tables: Tables, table: str, cohort_id: int | None) -> pl.DataFrame:
-    """Return a cohort's entries as ICU stays."""
-    definition = "cohort_definition_id"
-    columns = {"subject_id": INTEGER, **cdm.start_column(tables, table, "cohort_start")}
-    optional = {definition: INTEGER, **cdm.time_columns("cohort_start", "cohort_end")}
-    among = None if cohort_id is None else {definition: [cohort_id]}
-    entries = cdm.read(tables, table, columns, optional, among)
+def cohort_visits(
+    tables: Tables, cohort: tuple[Tables, str], options: OmopOptions, vocabulary: Vocabulary
+) -> Visits:
+    """Return a cohort's entries as ICU visits. `cohort` is where its table is, and its name."""
+    definition, table = "cohort_definition_id", cohort[1]
+    columns = {"subject_id": INTEGER}, {definition: INTEGER}
+    among = None if options.cohort_id is None else {definition: [options.cohort_id]}
+    entries = cdm.read(*cohort, *columns, among, {"start": "cohort_start", "end": "cohort_end"})
     if entries[definition].n_unique() != 1:
-        there = cdm.read(tables, table, columns, optional)[definition].drop_nulls().unique().sort()
+        there = cdm.read(*cohort, *columns)[definition].drop_nulls().unique().sort()
         raise InputError(
             f"The table {table} holds the cohorts {', '.join(map(str, there[:40]))}. Choose one "
             "with --set cohort_id=ID."
             if len(there)
             else f"The table {table} holds no cohort."
         )
-    return (
-        entries.select(*_span("cohort"), person_id="subject_id")
-        .with_columns(
-            id=pl.format("{}-{}", "person_id", pl.col("start").dt.strftime("%Y%m%dT%H%M")),
-            seen_until="end",
-            care_site_id=pl.lit(None, pl.Int64),
-            destination=pl.lit(None, pl.Int64),
-            visit_ids=pl.lit([], pl.List(pl.Int64)),
-        )
-        .unique()
+    icu = entries.drop_nulls("subject_id").select(
+        *("start", "end"),
+        **dict.fromkeys(("care_site_id", "visit_id", "parent"), pl.lit(None, pl.Int64)),
+        id=pl.format("{}-{}", "subject_id", clock("start").dt.strftime("%Y%m%dT%H%M")),
+        person_id="subject_id",
+        is_open=pl.lit(None, pl.Boolean),
+        destination=pl.lit(None, pl.String),
     )
+    return _in_hospital(tables, icu, options, vocabulary)
 
 
-def in_hospital(tables: Tables, icu: pl.DataFrame, *, by_time: bool) -> Visits:
-    """Give each ICU stay its own visit or, `by_time`, the run of inpatient visits around it."""
-    people = icu["person_id"].drop_nulls().unique().to_list()
-    visits = _visits(tables, "visit_occurrence", {"person_id": people})
-    if not by_time:
-        own = visits.sort(pl.all(), nulls_last=True).unique("id", keep="first")
-        icu = icu.with_columns(hospital_stay_id=pl.col("visit_ids").list.last())
-        return Visits(icu, own.with_columns(visit_ids=pl.concat_list("id")))
+def _in_hospital(
+    tables: Tables, icu: pl.DataFrame, options: OmopOptions, vocabulary: Vocabulary
+) -> Visits:
+    """Give each ICU visit its `parent` or, with none, the run of inpatient visits around it."""
+    people = icu["person_id"].unique().to_list()
+    visits = _visits(tables, "visit_occurrence", {"person_id": people}, vocabulary)
+    visits = visits.sort(pl.all(), nulls_last=True).unique("id", keep="first")
+    concept = pl.col("concept_id").fill_null(0)
+    is_ward = concept.is_in(vocabulary.with_local_concepts(concepts.INPATIENT))
+    is_icu = concept.is_in({*vocabulary.icu_concepts(), *options.icu_concepts})
+    is_icu |= pl.col("id").is_in(icu.filter(pl.col("parent").is_null())["visit_id"].implode())
+    visits = visits.with_columns(is_icu_only=is_icu & ~is_ward, visit_ids=pl.concat_list("id"))
 
-    icu_visits = pl.col("id").is_in(icu["visit_ids"].explode(empty_as_null=False).implode())
-    wards = pl.col("concept_id").is_in([*concepts.INPATIENT, *concepts.ICU])
-    hospital = _joined_up(visits.filter(wards | icu_visits), 0)
-    around = hospital.select("person_id", hospital_stay_id="id", came="start", left="end")
-    overlapping = icu.join(around, "person_id").filter(
-        (pl.col("came") < pl.col("end")).fill_null(True) | (pl.col("came") == pl.col("start")),
-        (pl.col("left") >= pl.col("start")).fill_null(True),
+    parents = visits.remove("is_icu_only").join(icu, left_on="id", right_on="parent", how="semi")
+    has_parent = pl.col("parent").is_in(parents["id"].implode()).fill_null(False)
+    others = icu.remove(has_parent).with_row_index()
+    inpatient = visits.filter(is_ward | is_icu).join(others, "person_id", how="semi")
+    runs = _runs(inpatient)
+    around = runs.select("person_id", hospital_stay_id="id", came=clock("start"), left="reach")
+    overlapping = others.join(around, "person_id").filter(
+        (pl.col("came") < _reach()).fill_null(True) | (pl.col("came") == clock("start")),
+        (pl.col("left") >= clock("start")).fill_null(True),
     )
-    latest = overlapping.group_by("id").agg(pl.col("hospital_stay_id").sort_by("came").last())
-    return Visits(icu.join(latest, "id", how="left"), hospital)
+    latest = overlapping.group_by("index").agg(pl.col("hospital_stay_id").sort_by("came").last())
+    placed = [
+        icu.filter(has_parent).with_columns(hospital_stay_id="parent"),
+        others.join(latest, "index", how="left").drop("index"),
+    ]
+    runs = runs.join(latest, left_on="id", right_on="hospital_stay_id", how="semi").drop("reach")
+    hospital = pl.concat([runs, parents.select(runs.columns)]).unique("id", keep="first")
+    return Visits(pl.concat(placed), hospital)
 
 
-def _visits(tables: Tables, table: str, among: cdm.Filters) -> pl.DataFrame:
+def _visits(tables: Tables, table: str, among: cdm.Filters, vocabulary: Vocabulary) -> pl.DataFrame:
     prefix = _PREFIXES[table]
     ids = (f"{table}_id", "person_id", f"{prefix}_concept_id", "visit_occurrence_id")
-    optional = ("care_site_id", f"{prefix}_type_concept_id", *_DESTINATION)
+    optional = ("care_site_id", f"{prefix}_type_concept_id", *_DESTINATION_CONCEPTS)
     rows = cdm.read(
         tables,
         table,
-        {
-            **dict.fromkeys(ids, INTEGER),
-            **cdm.start_column(tables, table, f"{prefix}_start"),
-            **cdm.start_column(tables, table, f"{prefix}_end"),
-        },
-        dict.fromkeys(optional, INTEGER) | {**cdm.time_columns(f"{prefix}_start", f"{prefix}_end")},
+        dict.fromkeys(ids, INTEGER),
+        dict.fromkeys(optional, INTEGER) | dict.fromkeys(_DESTINATION_WORDS, TEXT),
         among,
+        {edge: f"{prefix}_{edge}" for edge in ("start", "end")},
     )
-    start, end = _span(prefix)
-    over = pl.col(f"{prefix}_type_concept_id").ne_missing(concepts.STILL_A_PATIENT)
+    went_to = rows.select(pl.coalesce(_DESTINATION_CONCEPTS)).to_series()
+    named = {one: vocabulary.codes_and_name(one) for one in went_to.drop_nulls().unique() if one}
+    destination = pl.concat_str(
+        went_to.replace_strict(named, default=None, return_dtype=pl.String),
+        pl.coalesce(_DESTINATION_WORDS),
+        separator="\n",
+        ignore_nulls=True,
+    )
     return rows.select(
-        *("person_id", "visit_occurrence_id", "care_site_id", start, pl.when(over).then(end)),
-        seen_until=end,
+        *("person_id", "care_site_id", "start", "end"),
         id=f"{table}_id",
+        visit_id="visit_occurrence_id",
         concept_id=f"{prefix}_concept_id",
-        destination=pl.coalesce(_DESTINATION).replace([0, concepts.STILL_A_PATIENT], None),
-    )
+        is_open=pl.when(pl.col(f"{prefix}_type_concept_id") == concepts.STILL_A_PATIENT).then(True),
+        destination=destination.replace("", None),
+    ).drop_nulls(["id", "person_id"])
 
 
-def _span(prefix: str) -> tuple[pl.Expr, pl.Expr]:
-    """A visit with only dates, which the CDM writes as midnights, runs to its last day's end."""
-    start, end = (
-        pl.coalesce(f"{prefix}_{edge}_datetime", f"{prefix}_{edge}_date")
-        for edge in ("start", "end")
-    )
-    timed = pl.col(f"{prefix}_end_datetime").is_not_null() & ~at_midnight(start)
-    whole_days = at_midnight(end) & ~timed
-    return start.alias("start"), pl.when(whole_days).then(end + _DAY).otherwise(end).alias("end")
+def _reach() -> pl.Expr:
+    """Return the last moment at which a visit may have lasted. A midnight may be a date."""
+    end = clock("end")
+    return pl.when(end == end.dt.truncate("1d")).then(end + pl.duration(days=1)).otherwise(end)
 
 
-def at_midnight(time: pl.Expr) -> pl.Expr:
-    return time == time.dt.truncate("1d")
-
-
-def _joined_up(visits: pl.DataFrame, gap_minutes: float) -> pl.DataFrame:
-    """Merge each person's visits that overlap or follow one another, under the first one's id."""
-    person, start, end = pl.col("person_id"), pl.col("start"), pl.col("end")
-    # A visit that ends before it starts stands alone, to be left out and counted.
-    faulty = (end < start).fill_null(False) | start.is_null()
-    reached = end.fill_null(start).cum_max().shift().over("person_id", "faulty")
-    follows = (start <= reached + pl.duration(seconds=gap_minutes * 60)).fill_null(False)
-    last_out = pl.col("end").fill_null(pl.datetime(9999, 1, 1))
+def _runs(visits: pl.DataFrame) -> pl.DataFrame:
+    """Join each person's visits that overlap or follow one another, under the first one's id."""
+    start, reach = clock("start"), pl.col("reach")
+    leads_to = pl.when(reach.is_between(start, start + _LONGEST_VISIT)).then(reach).otherwise(start)
+    follows = (start <= leads_to.cum_max().shift().over("person_id")).fill_null(False)
+    # The last to end, or the last to begin if that is still open.
+    leaving = pl.coalesce(reach, pl.when(pl.col("id") == pl.last("id")).then(datetime.max), start)
     return (
-        visits.drop_nulls(["id", "person_id"])
-        .with_columns(faulty=faulty)
-        .sort(person, "faulty", "start", "id", "end", "care_site_id", "destination")
-        .unique("id", keep="first", maintain_order=True)
-        .group_by(run=(~follows | pl.col("faulty")).cum_sum())
+        visits.with_columns(reach=_reach())
+        .sort("person_id", start, "id")
+        .group_by(run=(~follows).cum_sum())
         .agg(
             pl.first("id", "person_id", "start", "care_site_id"),
-            end=pl.when(end.last().is_not_null()).then(end.max()),
-            destination=pl.col("destination").sort_by(last_out, "start", "id").last(),
-            seen_until=pl.col("seen_until").sort_by("start", "id").last(),
-            visit_ids=pl.col("visit_occurrence_id").drop_nulls(),
+            pl.col("end", "reach", "is_open", "destination").sort_by(leaving, start, "id").last(),
+            pl.col("is_icu_only").all(),
+            visit_ids="id",
         )
         .drop("run")
     )

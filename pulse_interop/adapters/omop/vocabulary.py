@@ -1,31 +1,47 @@
 """What concepts mean: from the site's vocabulary tables if it has them, and from our own."""
 
-from collections.abc import Collection, Iterable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from itertools import starmap
+from operator import or_
 from pathlib import Path
 from typing import Final, NamedTuple
 
 import polars as pl
+import pyarrow as pa
 
 from pulse_interop.adapters import standard_codes
 from pulse_interop.adapters.omop import cdm, concepts
 from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tables import INTEGER, TEXT, Tables
+from pulse_interop.tables import CODE, INTEGER, TEXT, Tables
 
-TABLES: Final = ("concept", "concept_ancestor")
+TABLES: Final = ("concept", "concept_ancestor", "concept_relationship", "source_to_concept_map")
 
 ICD_SYSTEMS: Final = {"ICD9CM": "icd9", "ICD10CM": "icd10", "ICD10": "icd10"}
 BILLING: Final = (*ICD_SYSTEMS, "ICD9Proc", "ICD10PCS", "DRG", "CPT4", "HCPCS")
 _PREFIXES: Final = {"LOINC": "loinc/", "SNOMED": "snomed/", "RxNorm": "rxnorm/"}
 # A full vocabulary has millions of concepts, most of them packs of drugs.
 _WORTH_KEEPING: Final = (*BILLING, *_PREFIXES, "UCUM", "Visit")
+_CONCEPT_TEXTS: Final = ("concept_name", "vocabulary_id", "concept_code")
+_IS_VALID: Final = pl.col("invalid_reason").fill_null("").str.strip_chars() == ""
 
 
 class Concept(NamedTuple):
     name: str | None = None
     vocabulary: str | None = None
     code: str | None = None
+
+
+@dataclass
+class SourceCode:
+    """What `source_to_concept_map` says of a source value: its name, and its concepts."""
+
+    description: str | None = None
+    drugs: set[int] = field(default_factory=set)
+    others: set[int] = field(default_factory=set)
 
 
 @cache
@@ -36,16 +52,23 @@ def unit_codes() -> dict[int, str]:
 
 
 class Vocabulary:
-    """Knows nothing where `tables` has no `concept` or no `concept_ancestor`."""
+    """Every one of the vocabulary's tables is optional. `holding` says where each is kept."""
 
-    def __init__(self, tables: Tables) -> None:
-        self.concepts = _concepts(tables)
+    def __init__(self, holding: Callable[[str], Tables]) -> None:
+        self.concepts = _concepts(holding("concept"))
+        last_id = self.concepts["concept_id"].last()
+        # The table of relationships is very large, and only those of local concepts are needed.
+        may_have_local = last_id is None or last_id in concepts.LOCAL
+        self._maps_to = _maps_to(holding("concept_relationship")) if may_have_local else {}
+        self._source_codes = self._read_source_codes(holding("source_to_concept_map"))
         treatments = [
             concept_id
             for concept_id, row in standard_codes.by_concept_id().items()
             if row.variable and variables()[row.variable].is_treatment
         ]
-        self._ancestors = _ancestors(tables, {*concepts.ICU_ANCESTORS, *treatments})
+        self._ancestors = _ancestors(
+            holding("concept_ancestor"), {*concepts.ICU_ANCESTORS, *treatments}
+        )
 
     def concept(self, concept_id: int | None) -> Concept:
         if concept_id and len(self.concepts):
@@ -67,18 +90,75 @@ class Vocabulary:
         """Return a concept, then those of its ancestors that we know of, nearest first."""
         return [concept_id, *self._ancestors.get(concept_id, ())]
 
-    def descendants(self, ancestors: Iterable[int]) -> set[int]:
-        roots = set(ancestors)
-        return {concept for concept, above in self._ancestors.items() if roots.intersection(above)}
+    def maps_to(self, concept_id: int) -> int:
+        """Return the one standard concept that a local one maps to, or else the concept itself."""
+        return self._maps_to.get(concept_id, concept_id)
+
+    def source_code(self, source_value: str) -> SourceCode:
+        return self._source_codes.get(source_value) or SourceCode()
+
+    def codes_and_name(self, concept_id: int) -> str:
+        """Return the codes and the name of a destination or an answer, one a line."""
+        standard = self.maps_to(concept_id)
+        lines = [f"omop/{concept_id}", f"omop/{standard}", self.standard_code(standard)]
+        return "\n".join(dict.fromkeys(filter(None, [*lines, self.concept(concept_id).name])))
+
+    def with_local_concepts(self, standard: Iterable[int]) -> set[int]:
+        """Add the local concepts that map to these."""
+        targets = set(standard)
+        return targets | {local for local, target in self._maps_to.items() if target in targets}
+
+    def icu_concepts(self) -> set[int]:
+        roots = set(concepts.ICU_ANCESTORS)
+        below = (one for one, above in self._ancestors.items() if roots.intersection(above))
+        return self.with_local_concepts([*concepts.ICU, *below])
+
+    def _read_source_codes(self, tables: Tables) -> dict[str, SourceCode]:
+        if "source_to_concept_map" not in tables.names():
+            return {}
+        columns = {"source_code": TEXT, "target_concept_id": INTEGER}
+        optional = ("source_code_description", "target_vocabulary_id", "invalid_reason")
+        rows = cdm.read(tables, "source_to_concept_map", columns, dict.fromkeys(optional, TEXT))
+        found: dict[str, SourceCode] = defaultdict(SourceCode)
+        valid = rows.filter(_IS_VALID).drop_nulls("source_code").sort(pl.all())
+        for code, target, description, system in valid.select(*columns, *optional[:2]).iter_rows():
+            listed = found[" ".join(code.split())]
+            listed.description = listed.description or description
+            if target:
+                system = system or self.standard_code(target) or ""
+                is_drug = system.lower().startswith("rxnorm")
+                (listed.drugs if is_drug else listed.others).add(self.maps_to(target))
+        return dict(found)
 
 
 def _concepts(tables: Tables) -> pl.DataFrame:
-    texts = ("concept_name", "vocabulary_id", "concept_code")
-    if "concept" not in tables.names():
-        return pl.DataFrame(schema={"concept_id": pl.Int64, **dict.fromkeys(texts, pl.String)})
-    columns = {"concept_id": INTEGER, **dict.fromkeys(texts, TEXT)}
-    found = cdm.read(tables, "concept", columns, among={"vocabulary_id": _WORTH_KEEPING})
-    return found.drop_nulls("concept_id").unique("concept_id").sort("concept_id")
+    columns = {"concept_id": INTEGER, **dict.fromkeys(_CONCEPT_TEXTS, TEXT)}
+    found = [pa.schema(columns).empty_table()]
+    if "concept" in tables.names():
+        wanted: cdm.Filters = {"vocabulary_id": _WORTH_KEEPING, "concept_id": concepts.LOCAL}
+        is_wanted = reduce(or_, starmap(cdm.holds, wanted.items()))
+        # A database is asked once for each condition. A file is its own view, and is read once.
+        for view in dict.fromkeys(starmap(tables.narrowed, wanted.items())):
+            found += (batch.filter(is_wanted) for batch in view.batches("concept", columns))
+    rows = pl.DataFrame(pa.concat_tables(found))
+    return rows.drop_nulls("concept_id").unique("concept_id").sort("concept_id")
+
+
+def _maps_to(tables: Tables) -> dict[int, int]:
+    """A concept that maps to several, as a blood pressure may, is left out."""
+    if "concept_relationship" not in tables.names():
+        return {}
+    local, standard = "concept_id_1", "concept_id_2"
+    links = cdm.read(
+        tables,
+        "concept_relationship",
+        {local: INTEGER, standard: INTEGER, "relationship_id": CODE},
+        {"invalid_reason": TEXT},
+        {local: concepts.LOCAL},
+    )
+    is_map = pl.col("relationship_id").cast(pl.String).str.to_lowercase() == "maps to"
+    pairs = links.filter(is_map, _IS_VALID, pl.col(standard) != 0).select(local, standard).unique()
+    return dict(pairs.filter(pl.col(local).is_unique()).iter_rows())
 
 
 def _ancestors(tables: Tables, roots: Collection[int]) -> dict[int, list[int]]:

@@ -12,7 +12,7 @@ from pulse_interop.adapters.combinations import combinations
 from pulse_interop.adapters.contract import RAW_RECORDS
 from pulse_interop.harmonize.audit import NOTES, REASONS, Fate, Tally
 from pulse_interop.harmonize.mapping import Mapping
-from pulse_interop.harmonize.terms import meaning_of, rules_out, specimen_items
+from pulse_interop.harmonize.terms import meaning_of, rules_out, scales, specimen_items
 from pulse_interop.harmonize.units import conversion, unit_token
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
@@ -37,6 +37,9 @@ class Item(NamedTuple):
     status: str | None
     specimen: str | None
     drop: str | None
+    answer: str | None
+    # Which number of a text such as 120/80 it is, from 1. Only the catalogue makes such items.
+    part: int | None
 
     @property
     def outcome(self) -> str | None:
@@ -80,6 +83,11 @@ class Meaning(NamedTuple):
     # A measurement is nothing without its number; a treatment was given all the same.
     needs_value: bool = False
     is_treatment: bool = False
+    # The site's numbers by the digest of their answer, and the parts of a text that it maps.
+    answers: tuple[tuple[str, float], ...] = ()
+    parts: tuple[int, ...] = ()
+    has_site_answers: bool = False
+    is_scale: bool = False
 
 
 # The columns that an event takes from its item.
@@ -108,8 +116,11 @@ class Catalogue:
     """The meaning of every item, as arrays that an item's number indexes."""
 
     def __init__(self, items: Iterable[Item], mapping: Mapping) -> None:
-        self.items = sorted(set(items), key=_in_order)
-        self.meanings = [_meaning(item, mapping) for item in self.items]
+        meanings = {item: _meaning(item, mapping) for item in set(items)}
+        parts = [item._replace(part=part) for item in meanings for part in meanings[item].parts]
+        meanings |= {item: _meaning(item, mapping) for item in parts}
+        self.items = sorted(meanings, key=_in_order)
+        self.meanings = [meanings[item] for item in self.items]
         self._numbers = {item: number for number, item in enumerate(self.items)}
         columns = {
             name: [meaning[index] for meaning in self.meanings]
@@ -176,6 +187,7 @@ def _meaning(item: Item, mapping: Mapping) -> Meaning:
     if item.kind not in (*KINDS, None):
         raise InputError(f'"{item.kind}" is no kind of record. Use one of {", ".join(KINDS)}.')
     rule = mapping.rule(item.codes)
+    rule = rule.parts[item.part] if item.part else rule
     code, kind = item.code, item.kind or (rule.variable.kind if rule.variable else "chart")
     specimen = meaning_of(item.specimen, "specimens.csv")
     if specimen and rule.variable and rules_out(specimen, rule.variable):
@@ -198,10 +210,12 @@ def _meaning(item: Item, mapping: Mapping) -> Meaning:
         is_event=item.outcome not in _NO_EVENT,
         names_specimen=not specimen_items().isdisjoint(item.codes),
         source_unit=written,
+        parts=tuple(rule.parts),
+        has_site_answers=bool(rule.parts),
     )
     if variable is None:
         return meaning
-    scale = conversion(variable, written)
+    scale, answers = conversion(variable, written), mapping.answers(item.codes)
     return meaning._replace(
         event=variable.name,
         variable=variable.name,
@@ -214,4 +228,7 @@ def _meaning(item: Item, mapping: Mapping) -> Meaning:
         maximum=min(variable.maximum, meaning.maximum),
         needs_value=not variable.is_treatment,
         is_treatment=variable.is_treatment,
+        answers=tuple(answers.items()),
+        has_site_answers=bool(answers),
+        is_scale=variable.name in scales(),
     )

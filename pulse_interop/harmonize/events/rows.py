@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from pulse_interop.harmonize.events.answers import with_answers
 from pulse_interop.harmonize.events.items import Catalogue
 from pulse_interop.harmonize.events.placement import Stays
 from pulse_interop.harmonize.times import MICROS_PER_DAY, MICROS_PER_MINUTE, Indices, Mask, Micros
@@ -41,6 +42,7 @@ class Rows:
         cls, table: pa.Table, first_stay: int, catalogue: Catalogue, lab_delay: float
     ) -> Self:
         """`table` is as `records` gives it, and `lab_delay` is in minutes."""
+        table = with_answers(table, catalogue)
 
         def numbers(name: str) -> Numbers:
             if name not in table.column_names:
@@ -77,6 +79,12 @@ class Rows:
         rows = rows[np.isin(rows, padded) | (end[rows] < offset[rows])]
         end[rows] += end_day[rows] * float(MICROS_PER_MINUTE)
         end[end < offset] = np.nan
+        # What was measured over a time, as urine is, cannot be known before that time ends.
+        rows = np.flatnonzero(unreleased & (end > offset))
+        is_given = catalogue.where("kind", "input") | catalogue.where("kind", "procedure")
+        is_given = is_given | catalogue.where("kind", "order") | catalogue.traits["is_treatment"]
+        rows = rows[~is_given[item[rows]]]
+        known[rows] = np.maximum(known[rows], end[rows] + delay[rows])
 
         # Nurses chart ahead of the hour, but nothing is known before it happens.
         return cls(

@@ -5,14 +5,19 @@
 - `ventilator_modes.csv`: which modes are invasive ventilation.
 - `specimens.csv`: samples and body sites, and `specimen_variables.csv`: what each rules out.
 - `specimen_items.csv`: the codes of results that name the specimen of a blood gas.
+- `scores.csv`: the answers of the Glasgow Coma Scale, as words, LOINC codes and OMOP concepts.
 """
 
 import re
 from functools import lru_cache
 from pathlib import Path
+from typing import Final
 
 from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.schemas.variables import Variable
+
+# A score before its words, as in "4 - Spontaneous" and "4-->(E4) spontaneous", or alone as "E4".
+_NUMBERED: Final = re.compile(r" [evm]?(?P<score>\d) (?:[evm]\d )?(?P<words>\D*)")
 
 
 @lru_cache(4096)
@@ -29,6 +34,25 @@ def meaning_of(text: str | None, table: str) -> str | None:
 def rules_out(specimen: str, variable: Variable) -> bool:
     """Say whether a measurement in this specimen is something other than `variable`."""
     return not {variable.name, variable.kind}.isdisjoint(_ruled_out()[specimen])
+
+
+def score_of(answer: str, variable: str | None) -> float | None:
+    """Return the score of an answer on a scale. A number that its words contradict is none."""
+    scores = scales().get(variable or "", {})
+    if scores and (numbered := _NUMBERED.fullmatch(_words(answer))):
+        score = float(numbered["score"])
+        return score if scores.get(_words(numbered["words"]), score) == score else None
+    return scores.get(_words(answer))
+
+
+@lru_cache
+def scales() -> dict[str, dict[str, float]]:
+    """Return the variables whose answers are known, with the score of each."""
+    found: dict[str, dict[str, float]] = {}
+    for row in bundled_rows(Path(__file__).with_name("scores.csv")):
+        answers = map(_words, row["answers"].split("|"))
+        found.setdefault(row["variable"], {}).update(dict.fromkeys(answers, float(row["score"])))
+    return found
 
 
 @lru_cache

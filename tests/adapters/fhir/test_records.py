@@ -20,6 +20,7 @@ from tests.adapters.fhir.worked import (
     observation,
     patient,
     period,
+    place,
     procedure,
     quantity,
     ref,
@@ -149,7 +150,6 @@ def test_the_code_that_every_vital_sign_shares_names_none_of_them(read):
     ("time", "happened", "known"),
     [
         ({"effectiveDateTime": "2150-03-01T07:30:00-05:00"}, 2.5, 2.5),
-        ({"effectiveDateTime": "2150-03-01T12:00:00"}, 2, 2),
         ({"effectiveDateTime": "2150-03-01T11:59:60Z"}, 1.9997, 1.9997),
         ({"effectiveInstant": "2150-03-01T12:00:00.000000001Z"}, 2, 2),
         ({"effectiveDateTime": "2150-03-02"}, 14, 38),
@@ -162,6 +162,13 @@ def test_the_code_that_every_vital_sign_shares_names_none_of_them(read):
 def test_when_an_observation_happened_and_became_known(read, time, happened, known):
     dataset = read(observation(**{"effectiveDateTime": None} | time))
     assert rows(dataset, "offset", "known_offset") == [(happened, known)]
+
+
+def test_a_time_with_no_zone_beside_one_with_a_zone_needs_the_sites_zone(read):
+    local = observation(effectiveDateTime="2150-03-01T06:00:00")
+    with pytest.raises(pi.InputError, match="--set timezone="):
+        read(local)
+    assert rows(read(local, timezone="America/Chicago"), "offset") == [(2,)]
 
 
 def test_a_month_is_too_coarse_a_time(read):
@@ -193,7 +200,7 @@ def test_what_did_not_happen_is_no_event(read):
         *(administration(status=status) for status in ("not-done", "entered-in-error")),
         *(procedure(status=status) for status in ("not-done", "preparation")),
     )
-    reasons = {"entered in error": 2, "cancelled": 1, "no result yet": 1, "not done": 3}
+    reasons = {"entered in error": 2, "cancelled": 1, "not yet done": 2, "not done": 2}
     assert (rows(dataset), dropped(dataset)) == ([], reasons)
 
 
@@ -228,7 +235,7 @@ def test_a_history_keeps_corrected_versions_and_loses_retracted_ones():
 def test_a_resource_sent_twice_counts_once_but_equal_amounts_both_count(read):
     urine = observation(code=concept("9187-6"), valueQuantity=quantity(100, "mL"))
     dataset = read(urine | {"id": "a"}, urine | {"id": "a"}, urine | {"id": "b"}, urine, urine)
-    assert rows(dataset, "event", "kind") == [("urine", "output")] * 4
+    assert rows(dataset, "event", "kind") == [("urine", "output")] * 3
 
 
 def test_an_infusion_has_its_rate_and_its_dose_only_once_it_has_ended(read):
@@ -285,7 +292,7 @@ def test_r5_gives_the_same_dataset_as_r4(read):
         patient(),
         location(),
         encounter(status="completed", period=None, actualPeriod=period(0, 72))
-        | {"class": [concept("IMP")]},
+        | {"class": [concept("IMP")], "location": [place("icu", 0, 72)]},
         administration(
             category=[category],
             medicationCodeableConcept=None,

@@ -128,7 +128,7 @@ def test_age_is_in_completed_years(born, age):
         ({}, "exp", (True, False, 3)),
         ({"deceasedDateTime": at(24)}, None, (True, True, 1)),
         ({"deceasedDateTime": "2150-03-04"}, None, (True, False, 3)),
-        ({"deceasedDateTime": "2150-03-04"}, "home", (False, False, 86 / 24)),
+        ({"deceasedDateTime": "2150-03-05"}, "home", (False, False, 110 / 24)),
         ({"deceasedDateTime": at(240)}, None, (False, False, 10)),
         ({"deceasedBoolean": False}, None, (False, False, None)),
         ({"deceasedBoolean": True}, None, (None, None, None)),

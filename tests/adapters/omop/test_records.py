@@ -4,6 +4,7 @@ import pulse_interop as pi
 from pulse_interop.schemas.cut import known_at
 
 LAB = {"measurement_type_concept_id": 32856}
+TEN_PULSES = [{"measurement_id": number} for number in range(10)]
 TIMELESS = {"measurement_datetime": None, "measurement_date": "2150-03-04"}
 
 
@@ -21,7 +22,7 @@ def result(concept, value, unit=None, **more):
 
 def test_a_prescription_is_an_order_with_no_rate_and_no_vasopressor_label(convert):
     bag = {"drug_type_concept_id": 32838, "quantity": 1, "dose_unit_source_value": "BAG"}
-    dataset = convert(drug_exposure=[bag], measurement=[{}] * 10)
+    dataset = convert(drug_exposure=[bag], measurement=TEN_PULSES)
     columns = ("event", "kind", "value", "amount")
     assert seen(dataset, columns=columns) == [("omop/1321341", "order", None, None)]
     assert "vasopressor_12h" in pi.labels(dataset).attrs["unavailable"]
@@ -79,7 +80,7 @@ def test_a_procedure_with_only_a_date_is_not_known_until_that_day_ends(convert, 
         (TIMELESS, 10, 34),
         ({**TIMELESS, "measurement_time": "8:30"}, 18.5, 18.5),
         ({**TIMELESS, "measurement_time": "00:00:00"}, 10, 10),
-        ({**LAB, "measurement_datetime": "2150-03-04 00:00"}, 10, 35),
+        ({**LAB, "measurement_datetime": "2150-03-04 00:00"}, 10, 34),
         ({**LAB, "measurement_concept_id": 0, "measurement_source_value": "X"}, 1, 2),
         (result(555, 1, "ng/mL"), 1, 2),
         (result(555, 1, "cmH2O"), 1, 1),

@@ -4,6 +4,7 @@ import pulse_interop as pi
 from pulse_interop.schemas.errors import InputError
 
 DIED = {"discharged_to_concept_id": 4216643}
+TEN_PULSES = [{"measurement_id": number} for number in range(10)]
 UNSAID = {"discharged_to_concept_id": 0}
 
 
@@ -129,7 +130,7 @@ def test_stays_come_from_the_chosen_cohort_and_run_to_the_end_of_their_last_day(
         convert({"cohort_table": "cohort"}, cohort=cohort)
     stay = only_stay(convert({"cohort_id": 2}, cohort=cohort, visit_occurrence=[DIED]))
     assert (stay["los"], stay["hospital_stay_id"], stay["died_in_hospital"]) == (2, "10", True)
-    assert "dates but no times" in caplog.text
+    assert "a date with no time" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,7 @@ def test_age_is_in_completed_years_where_the_birthday_is_known(convert, birth, a
 
 
 def test_an_anchor_year_written_as_the_year_of_birth_is_explained_by_age(convert):
-    dataset = convert(person=[{"year_of_birth": 2150}], measurement=[{}] * 10)
+    dataset = convert(person=[{"year_of_birth": 2150}], measurement=TEN_PULSES)
     with pytest.raises(InputError, match=r"(?i)\bage"):
         pi.labels(dataset)
 
@@ -203,7 +204,7 @@ def test_cdm_5_3_and_upper_case_names_read_as_usual(cdm):
     ],
 )
 def test_tasks_after_discharge_wait_for_the_user_to_state_the_follow_up(convert, options, known):
-    rows = {"measurement": [{}] * 10}
+    rows = {"measurement": TEN_PULSES}
     assert "mortality_30d" in pi.labels(convert(**rows)).attrs["unavailable"]
     stated = pi.labels(convert(options, **rows)).reindex(columns=["mortality_30d"])
     assert stated["mortality_30d"].dropna().tolist() == known
