@@ -65,7 +65,7 @@ def open_adapter(
     kind = adapter_type(source.strip().lower()) if isinstance(source, str) else source
     if not (isinstance(kind, type) and issubclass(kind, Adapter)):
         raise InputError('Name the source first, and then its data: convert("omop", data).')
-    return kind(location, _options(kind, options))
+    return kind(location, parse_options(kind, options))
 
 
 @cache
@@ -98,7 +98,7 @@ def _load(point: EntryPoint) -> type[Adapter[Any]]:
     raise TypeError("it has no pulse_interop_adapter hook that returns a subclass of Adapter")
 
 
-def _options(kind: type[Adapter[Any]], given: Mapping[str, object]) -> Options:
+def parse_options(kind: type[Adapter[Any]], given: Mapping[str, object]) -> Options:
     fields = kind.options_type.by_key()
     values = {}
     for key, value in given.items():

@@ -1,23 +1,25 @@
 """A source's data becomes a dataset."""
 
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pulse_interop.adapters.contract import Adapter
-from pulse_interop.adapters.registry import adapter_type, open_adapter
+from pulse_interop.adapters.registry import open_adapter
 from pulse_interop.harmonize.engine.budget import Budget
 from pulse_interop.harmonize.engine.in_memory import convert_in_memory
 from pulse_interop.harmonize.engine.runner import convert_to_folder
 from pulse_interop.harmonize.mapping import Mapping, SiteMapping
+from pulse_interop.harmonize.stays import EmptyIcuError
 from pulse_interop.outputs import Output
 from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset, open_dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.reading import Reading
+from pulse_interop.schemas.manifest import Manifest
+from pulse_interop.schemas.stays import STAYS
 
 
 def convert(
@@ -67,23 +69,21 @@ def convert(
         return open_dataset(output.path)
 
 
-def reading_of(dataset: Dataset) -> Reading:
-    """Return how a dataset was read. Format 1 recorded its options, but not its mapping."""
-    manifest = dataset.manifest
-    if manifest.reading:
-        return manifest.reading
-    try:
-        kind = adapter_type(manifest.source).options_type
-        defaults = {key: field.default for key, field in kind.by_key().items()}
-        as_json = json.loads(json.dumps(defaults, default=str))
-        changed = {
-            key: one for key, one in manifest.options.items() if one != as_json.get(key, one)
-        }
-        options = kind.model_validate(changed).meaningful()
-    except (InputError, ValueError):
-        # The adapter is no longer installed, or no longer takes these options.
-        options = {}
-    return Reading(manifest.source, None, options)
+def convert_at(
+    moment: datetime,
+    source: str,
+    data: object,
+    /,
+    mapping: SiteMapping | None = None,
+    **options: object,
+) -> Dataset:
+    """Harmonise in memory only the patients who were in an ICU within a day of `moment`."""
+    with closing(open_adapter(source, _location(data, None), options)) as adapter:
+        adapter.moment = moment
+        try:
+            return convert_in_memory(adapter, Mapping(adapter.mappings, mapping))
+        except EmptyIcuError:
+            return Dataset(Manifest(adapter.name, [], []), STAYS.empty_table(), [])
 
 
 def _location(data: object, scheduler: str | None) -> object:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 from pulse_interop.outputs import temporary_folder
 from pulse_interop.schemas.dataset import Dataset, open_dataset
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.moment import Moment
 from pulse_interop.schemas.reading import MappingRow, Reading
 
 if TYPE_CHECKING:
@@ -37,23 +38,28 @@ class Input:
         return [self.data, self.mapping, *self.options.values()]
 
     @contextmanager
-    def opened(self, model: "TrainedModel | None" = None) -> Iterator[Dataset]:
+    def opened(
+        self, model: "TrainedModel | None" = None, moment: Moment | None = None
+    ) -> Iterator[Dataset]:
         """Open the dataset, or convert the source's input for the length of the block.
 
         A source is read as it was when it trained `model`, but for what this call says itself.
+        With a `moment`, it is read only for the patients who were in the ICU about then.
         """
         if self.source is None:
             dataset = self._dataset()
-            if model and self.mapping != NO_MAPPING:
+            if model and str(self.mapping) != NO_MAPPING:
                 _require_same_reading(dataset, model)
             yield dataset
             return
 
         # Imported here: a host that only trains on datasets may lack the conversion stack.
-        from pulse_interop.api.convert import convert
+        from pulse_interop.api.convert import convert, convert_at
 
         keywords = self.keywords(model)
-        if isinstance(self.data, str | os.PathLike):
+        if moment:
+            yield convert_at(moment.roughly, self.source, self.data, **keywords)
+        elif isinstance(self.data, str | os.PathLike):
             # A file or database may be of any size.
             with temporary_folder() as folder:
                 yield convert(self.source, self.data, folder / "dataset", **keywords)
@@ -72,10 +78,14 @@ class Input:
             supplied.insert(0, f"its mapping of {len(kept.mapping):,} codes")
         if model and supplied:
             logger.info(f"Reading {name} as when {model.name} was trained: {', '.join(supplied)}.")
-        return {"mapping": None if mapping == NO_MAPPING else mapping, **options, **self.options}
+        return {
+            "mapping": None if str(self.mapping) == NO_MAPPING else mapping,
+            **options,
+            **self.options,
+        }
 
     def _dataset(self) -> Dataset:
-        has_mapping = self.mapping not in (None, NO_MAPPING)
+        has_mapping = self.mapping and str(self.mapping) != NO_MAPPING
         if given := [*(["mapping"] if has_mapping else []), *self.options]:
             raise InputError(
                 f"Unknown options for a dataset: {', '.join(given)}. "

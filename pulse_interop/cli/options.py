@@ -78,6 +78,9 @@ Set = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print only the summary on standard output, as JSON.")
+]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, paper or tiny.")]
 Epochs = Annotated[int | None, typer.Option(metavar="N", help="By default, the preset's.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Seeds training, not the split.")]

@@ -3,73 +3,147 @@
 import json
 import re
 import uuid
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Final
 
-import pyarrow as pa
+from fhir.resources.R4B.riskassessment import RiskAssessment
+
+from pulse_interop.adapters.registry import adapter_type
+from pulse_interop.exports.risks import Outcome, Risks
+from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.streams import batched
+
+Resource = dict[str, Any]
 
 _SYSTEM: Final = "urn:pulse-interop:"
 _FHIR_ID: Final = re.compile(r"[A-Za-z0-9.-]{1,64}")
+# A full ICU's risks for one moment fit in one transaction.
+_TRANSACTION_ENTRIES: Final = 500
 
 
-def write_risk_assessments(
-    risks: pa.Table, stays: pa.Table, tasks: Sequence[str], model: str, version: str, path: Path
-) -> None:
-    """Write NDJSON with a resource for each row of `risks`. `stays` has that row's stay."""
-    for name in ("patient_id", "admitted_at"):
-        risks = risks.append_column(name, stays[name])
-    method = {
-        "coding": [{"system": f"{_SYSTEM}model", "version": version, "code": _code(model)}],
-        "text": f"pulse-interop model {model}, version {version}",
-    }
+def write_risk_assessments(risks: Risks, path: Path) -> None:
+    """Write NDJSON with a resource for each row."""
     with path.open("w", encoding="utf-8") as file:
-        for batch in risks.to_batches(10_000):
-            for row in batch.to_pylist():
-                file.write(json.dumps(_assessment(row, tasks, method)) + "\n")
+        file.writelines(json.dumps(resource) + "\n" for resource in risk_assessments(risks))
 
 
-def _assessment(
-    row: dict[str, Any], tasks: Sequence[str], method: dict[str, Any]
-) -> dict[str, Any]:
+def send_risk_assessments(risks: Risks, transaction: Callable[[Resource], Resource]) -> int:
+    """Create on a server the resources that it lacks, and return how many those were."""
+    created = 0
+    for resources in batched(risk_assessments(risks), _TRANSACTION_ENTRIES, lambda _: 1):
+        entries = list(map(_created_if_absent, resources))
+        answer = transaction({"resourceType": "Bundle", "type": "transaction", "entry": entries})
+        statuses = [one.get("response", {}).get("status", "") for one in answer.get("entry", [])]
+        if len(statuses) != len(entries) or not all(one.startswith("2") for one in statuses):
+            raise InputError(
+                "The FHIR server did not accept every RiskAssessment. It answered: "
+                f"{', '.join(sorted(set(statuses))) or 'nothing for each'}."
+            )
+        created += sum(status.startswith("201") for status in statuses)
+    return created
+
+
+def _created_if_absent(resource: Resource) -> Resource:
+    """Most servers choose ids themselves, so a resource is known by its identifier."""
+    name = resource.pop("id")
+    search = f"identifier={_SYSTEM}risk|{name}"
+    request = {"method": "POST", "url": "RiskAssessment", "ifNoneExist": search}
+    return {"fullUrl": f"urn:uuid:{name}", "resource": resource, "request": request}
+
+
+def risk_assessments(risks: Risks) -> Iterator[Resource]:
+    coding = {"system": f"{_SYSTEM}model", "version": risks.model_version}
+    method = {
+        "coding": [coding | {"code": _code(risks.model)}],
+        "text": f"pulse-interop model {risks.model}, version {risks.model_version}",
+    }
+    has_fhir_ids = _has_fhir_ids(risks.source)
+    for batch in risks.identified.to_batches(10_000):
+        for row in batch.to_pylist():
+            resource = _assessment(row, risks.outcomes, method) | _whose(row, has_fhir_ids)
+            RiskAssessment.model_validate(resource)
+            yield resource
+
+
+def _assessment(row: dict[str, Any], outcomes: list[Outcome], method: Resource) -> Resource:
     # The same prediction gets the same id, so that loading it twice adds nothing.
-    identity = json.dumps([method, row["patient_id"], row["stay_id"], row["hour"]])
-    basis = (
+    columns = [outcome.column for outcome in outcomes]
+    identity = json.dumps([method, row["patient_id"], row["stay_id"], row["hour"], columns])
+    name = str(uuid.uuid5(uuid.NAMESPACE_URL, identity))
+    notes = [
         f"At hour {round(row['hour'], 2):g} of the ICU stay, from {row['events']} events of "
-        f"{row['variables']} variables."
-    )
-    resource: dict[str, Any] = {
+        f"{row['variables']} variables.",
+        row["reason"] and f"No risk: {row['reason']}.",
+        row["dropped"] and f"Not used as recorded: {row['dropped']}.",
+    ]
+    resource: Resource = {
         "resourceType": "RiskAssessment",
-        "id": str(uuid.uuid5(uuid.NAMESPACE_URL, identity)),
+        "id": name,
+        "identifier": [{"system": f"{_SYSTEM}risk", "value": name}],
         "status": "cancelled" if row["reason"] else "final",
         "method": method,
-        "subject": _reference("Patient", row["patient_id"]),
-        # An encounter's second ICU stay is "<encounter>#2".
-        "encounter": _reference("Encounter", re.sub(r"(?<=.)#\d+$", "", row["stay_id"])),
-        "note": [{"text": f"{basis} No risk: {row['reason']}." if row["reason"] else basis}],
+        "note": [{"text": " ".join(filter(None, notes))}],
     }
-    if row["admitted_at"]:
-        time = row["admitted_at"] + timedelta(hours=row["hour"])
-        resource["occurrenceDateTime"] = f"{time.isoformat()}Z"
+    if row["time"]:
+        resource["occurrenceDateTime"] = _date_time(row["time"])
     if not row["reason"]:
-        resource["prediction"] = [_prediction(task, row[task]) for task in tasks]
+        resource["prediction"] = [
+            _prediction(outcome, row[outcome.column], row["time"]) for outcome in outcomes
+        ]
     return resource
 
 
-def _prediction(task: str, risk: float) -> dict[str, Any]:
+def _prediction(outcome: Outcome, value: float, time: datetime | None) -> Resource:
+    name = {"system": f"{_SYSTEM}task", "code": _code(outcome.column)}
+    text = ": ".join(filter(None, [outcome.column, outcome.description]))
+    prediction: Resource = {"outcome": {"coding": [name], "text": text}}
+    if not outcome.is_probability:
+        return prediction | {"rationale": f"Expected value: {value:.4g}"}
+
+    # Readers differ on whether `probabilityDecimal` is a fraction or a percentage.
+    percent = {"value": round(value * 100, 6), "unit": "%"}
+    percent |= {"system": "http://unitsofmeasure.org", "code": "%"}
+    prediction["probabilityRange"] = {"low": percent, "high": percent}
+    start, end = outcome.window or (0, None)
+    period = f"from {start:g} to {end:g} hours ahead" if end else "from now until it is decided"
+    prediction["rationale"] = f"{value:.2%}, {period}"
+    if time:
+        edges = {"start": start, **({"end": end} if end else {})}
+        prediction["whenPeriod"] = {
+            edge: _date_time(time + timedelta(hours=hours)) for edge, hours in edges.items()
+        }
+    return prediction
+
+
+def _date_time(time: datetime) -> str:
+    """FHIR allows a time of day only with its zone, so one with no zone is given as its date."""
+    return time.isoformat() if time.tzinfo else time.date().isoformat()
+
+
+def _whose(row: dict[str, Any], has_fhir_ids: bool) -> Resource:
+    # In FHIR, an Encounter's second ICU stay is "<encounter>#2".
+    stay = re.sub(r"(?<=.)#\d+$", "", row["stay_id"]) if has_fhir_ids else row["stay_id"]
     return {
-        "outcome": {"coding": [{"system": f"{_SYSTEM}task", "code": _code(task)}], "text": task},
-        "probabilityDecimal": risk,
-        # Readers differ on whether the decimal is a fraction or a percentage.
-        "rationale": f"{risk:.2%}",
+        "subject": _reference("Patient", row["patient_id"], has_fhir_ids),
+        "encounter": _reference("Encounter", stay, has_fhir_ids),
     }
 
 
-def _reference(kind: str, name: str) -> dict[str, Any]:
-    if _FHIR_ID.fullmatch(name):
+def _reference(kind: str, name: str, has_fhir_ids: bool) -> Resource:
+    """On a FHIR server, another system's id may be that of somebody else."""
+    if has_fhir_ids and _FHIR_ID.fullmatch(name):
         return {"reference": f"{kind}/{name}"}
-    return {"type": kind, "identifier": {"value": name}}
+    return {"type": kind, "identifier": {"system": f"{_SYSTEM}{kind.lower()}", "value": name}}
+
+
+def _has_fhir_ids(source: str) -> bool:
+    try:
+        return adapter_type(source).has_fhir_ids
+    except InputError:
+        # A dataset outlives the plugin that read it.
+        return False
 
 
 def _code(text: str) -> str:

@@ -62,6 +62,15 @@ REASONS: Final = {
     Fate.REPEATED: "repeats or is replaced by another row",
 }
 
+# The fates by which a real result of a stay fails to reach a model.
+LOST_RESULTS: Final = {
+    fate: (NOTES | REASONS)[fate].removeprefix("value withheld: ")
+    for fate in (
+        *(Fate.NO_NUMBER, Fate.UNIT_UNCERTAIN, Fate.IMPOSSIBLE, Fate.UNKNOWN_MODE),
+        *(Fate.VALUE_UNIT_UNCERTAIN, Fate.VALUE_NO_WEIGHT, Fate.VALUE_IMPOSSIBLE),
+    )
+}
+
 # Rows by item number and fate, as the one integer `item * len(Fate) + fate`.
 Tally: TypeAlias = Counter[int]
 

@@ -36,20 +36,29 @@ class Charting:
     # The 0.1th and 99.9th percentiles of all values.
     lowest: float
     highest: float
+    # Whether it had an `interval` in each of the datasets that are pooled here.
+    in_every_dataset: bool = True
 
     @classmethod
     def pooled(cls, several: list[Self], datasets: int) -> Self:
-        """Describe a variable that `several` of the model's `datasets` had."""
+        """Describe a variable that `several` of a model's `datasets` had."""
         intervals = [one.interval for one in several if one.interval]
         return cls(
-            coverage=sum(one.coverage for one in several) / datasets,
-            interval=max(intervals) if len(intervals) == datasets else None,
+            coverage=sum(one.coverage for one in several) / len(several),
+            interval=max(intervals, default=None),
             low=min(one.low for one in several),
             median=float(np.median([one.median for one in several])),
             high=max(one.high for one in several),
             lowest=min(one.lowest for one in several),
             highest=max(one.highest for one in several),
+            in_every_dataset=len(intervals) == datasets,
         )
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """A value outside these is far beyond anything in training."""
+        spread = self.highest - self.lowest
+        return self.lowest / 2 if self.lowest > 0 else self.lowest - spread, self.highest + spread
 
 
 def charting_from_json(fields: Mapping[str, Any]) -> dict[str, Charting]:

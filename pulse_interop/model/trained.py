@@ -65,19 +65,15 @@ class TrainedModel:
         return next((one for one in own if one and one.source == source), None)
 
     @cached_property
-    def charting(self) -> dict[str, list[Charting]]:
-        """How each variable that it reads was charted in each of `charted_datasets`."""
-        each = [stage.charting for stage in self.charted_datasets]
-        found = {
-            name: [one[name] for one in each if name in one] for name in self.tokenizer.variables
+    def charting(self) -> dict[str, Charting]:
+        """How its variables were charted at the site that trained it, or else in public data."""
+        stages = [stage for stage in self.history if not stage.public] or self.history
+        datasets = {stage.fingerprint: stage.charting for stage in stages if stage.charting}
+        return {
+            name: Charting.pooled(several, len(datasets))
+            for name in self.tokenizer.variables
+            if (several := [one[name] for one in datasets.values() if name in one])
         }
-        return {name: several for name, several in found.items() if several}
-
-    @property
-    def charted_datasets(self) -> list[Stage]:
-        """The site's own datasets or, if none has trained the model, the public ones."""
-        own = [stage for stage in self.history if not stage.public] or self.history
-        return list({stage.fingerprint: stage for stage in own if stage.charting}.values())
 
     @cached_property
     def version(self) -> str:

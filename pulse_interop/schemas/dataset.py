@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from pulse_interop.schemas import gcs
 from pulse_interop.schemas.errors import InputError, did_you_mean
-from pulse_interop.schemas.events import AUDIT, EVENTS
+from pulse_interop.schemas.events import AUDIT, DROPPED, EVENTS
 from pulse_interop.schemas.fingerprint import events_digest, fingerprint
 from pulse_interop.schemas.manifest import MANIFEST, Manifest, read_manifest
 from pulse_interop.schemas.parquet import count_rows, read_parquet, write_parquet
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 # A dataset of format 1 and a subset lack them.
 PATIENT_COUNTS: Final = {"source_unit": "unit_patients", "label": "label_patients"}
 _TABLES: Final = ("stays.parquet", "diagnoses.parquet", "audit.parquet")
+# New in format 2.
+_DROPPED: Final = "dropped.parquet"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Dataset:
     diagnosis_table: pa.Table = field(default_factory=DIAGNOSES.empty_table)
     audit_table: pa.Table = field(default_factory=AUDIT.empty_table)
     path: Path | None = None
+    dropped_table: pa.Table = field(default_factory=DROPPED.empty_table)
 
     def shards(
         self, columns: Sequence[str] = EVENTS.names, *, encoded: bool = False
@@ -107,6 +110,15 @@ class Dataset:
         from pulse_interop.schemas.subsets import subset
 
         return subset(self, as_names(stay_ids), out, overwrite)
+
+    def in_memory(self, stays: pa.Table) -> Dataset:
+        """Return some rows of `stay_table` with their events, read once to be used often."""
+        stay_ids = stays["stay_id"].combine_chunks()
+        found = [EVENTS.empty_table()]
+        for shard in self.shards(encoded=True):
+            found.append(shard.filter(pc.is_in(shard["stay_id"], stay_ids)).cast(EVENTS))
+        events = pa.concat_tables(found).combine_chunks()
+        return replace(self, stay_table=stays, event_shards=[events], path=None)
 
     def stays(self) -> pd.DataFrame:
         """Return one row for each ICU stay, with its outcomes."""
@@ -187,7 +199,10 @@ def open_dataset(path: str | Path) -> Dataset:
         # A column that was added after the dataset was written is unknown in it.
         if column.name not in stays.column_names:
             stays = stays.append_column(column, pa.nulls(len(stays), column.type))
-    return Dataset(manifest, stays, shards, diagnoses, audit, folder)
+    dropped = DROPPED.empty_table()
+    if checksum := manifest.checksums.get(_DROPPED):
+        dropped = read_parquet(folder / _DROPPED, checksum)
+    return Dataset(manifest, stays, shards, diagnoses, audit, folder, dropped)
 
 
 def shard_path(folder: Path, number: int) -> Path:
@@ -196,10 +211,15 @@ def shard_path(folder: Path, number: int) -> Path:
 
 def write_all_but_events(dataset: Dataset, folder: Path, checksums: dict[str, int]) -> None:
     """Finish a folder that holds the events, whose files have these `checksums`."""
-    tables = (dataset.stay_table, dataset.diagnosis_table, dataset.audit_table)
+    tables = (
+        dataset.stay_table,
+        dataset.diagnosis_table,
+        dataset.audit_table,
+        dataset.dropped_table,
+    )
     checksums = checksums | {
         name: write_parquet(table, folder / name)
-        for name, table in zip(_TABLES, tables, strict=True)
+        for name, table in zip((*_TABLES, _DROPPED), tables, strict=True)
     }
     manifest = replace(dataset.manifest, checksums=checksums)
     (folder / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")

@@ -47,3 +47,14 @@ AUDIT: Final = pa.schema(
         ("rows", pa.int64()),
     ]
 )
+
+# The results of a variable that were dropped, or kept with no value: the first of each stay, reason
+# and day of the stay.
+DROPPED: Final = pa.schema(
+    [
+        ("stay_id", pa.string()),
+        ("variable", pa.string()),
+        ("reason", pa.string()),
+        ("known_offset", pa.float64()),
+    ]
+)

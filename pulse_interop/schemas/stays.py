@@ -16,6 +16,9 @@ STAYS: Final = pa.schema(
         ("site", pa.string()),
         ("hospital_stay_id", pa.string()),
         ("admitted_at", pa.timestamp("us")),
+        # The minutes by which the site's clock was ahead of UTC at admission. Where this is known,
+        # `admitted_at` is in UTC, and otherwise it is as that clock read.
+        ("utc_offset", pa.int16()),
         ("died_in_icu", pa.bool_()),
         ("died_in_hospital", pa.bool_()),
         ("death_offset", pa.float64()),

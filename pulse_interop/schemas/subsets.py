@@ -86,7 +86,8 @@ def _chosen(whole: Dataset, stay_ids: list[str], on_shard: Callable[[pa.Table], 
         format_version=FORMAT_VERSION,
         origin=whole.manifest.origin or whole.manifest.fingerprint,
     )
-    return Dataset(manifest, stays, shards, diagnoses, audit)
+    dropped = whole.dropped_table.filter(wanted)
+    return Dataset(manifest, stays, shards, diagnoses, audit, dropped_table=dropped)
 
 
 def _filtered(shard: Shard, events: pa.Table) -> Shard:

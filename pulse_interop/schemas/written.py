@@ -103,7 +103,7 @@ REPORT: Final = FileKind("report", (".html", ".htm"), _is_page)
 DATASET: Final = FolderKind(
     "dataset",
     {"dataset.json": _holds('"format_version"')},
-    _named("stays.parquet", "diagnoses.parquet", "audit.parquet")
+    _named("stays.parquet", "diagnoses.parquet", "audit.parquet", "dropped.parquet")
     | {"events/*.parquet": _is_numbered},
     resumes_from="runs/[0-9]*.json",
 )

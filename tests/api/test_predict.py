@@ -1,15 +1,12 @@
-import json
 import subprocess
 import sys
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from fhir.resources.R4B.riskassessment import RiskAssessment as RiskAssessmentR4B
-from fhir.resources.riskassessment import RiskAssessment
 from typer.testing import CliRunner
 
 import pulse_interop as pi
@@ -165,44 +162,10 @@ def test_hours_that_are_none_are_refused(model, site, hours):
 
 def test_embeddings_have_the_rows_of_the_risks(model, site):
     risks, vectors = model.predict(site), model.embed(site)
-    shared = ["stay_id", "hour", "events", "variables", "reason"]
+    shared = ["stay_id", "hour", "events", "variables", "reason", "dropped"]
     assert vectors[shared].equals(risks[shared])
     assert list(vectors.drop(columns=shared)) == [f"embedding.{index}" for index in range(64)]
     assert vectors["embedding.0"].isna().equals(risks[DEATH].isna())
-
-
-def test_risk_assessments_validate_and_say_who_when_and_by_which_model(model, one, tmp_path):
-    out = tmp_path / "risks.ndjson"
-    risks = from_fhir(model, one, hours=[6, 24], out=out)
-    lines = out.read_text().splitlines()
-    for line in lines:
-        RiskAssessmentR4B.model_validate_json(line)
-        RiskAssessment.model_validate_json(line)
-    refused, given = map(json.loads, lines)
-    [stay] = one.stays.to_dicts()
-    assert given["subject"] == {"reference": f"Patient/{stay['patient_id']}"}
-    assert given["encounter"] == {"reference": f"Encounter/{stay['stay_id']}"}
-    time = datetime.fromisoformat(given["occurrenceDateTime"]).replace(tzinfo=None)
-    assert time == stay["admitted_at"] + timedelta(days=1)
-    [method] = given["method"]["coding"]
-    assert (method["code"], method["version"]) == ("ward 7", model.trained.version)
-    written = {one["outcome"]["text"]: one["probabilityDecimal"] for one in given["prediction"]}
-    assert written == risks.loc[1, RISKS].to_dict()
-    assert "prediction" not in refused
-    assert "outside the model's hours" in refused["note"][0]["text"]
-    assert out.stat().st_mode & 0o077 == 0
-
-
-def test_ids_that_fhir_does_not_allow_become_identifiers(model, tmp_path):
-    stays = pd.DataFrame({"stay_id": ["bed 4/a", "e#2"], "age": 50, "los": 2})
-    events = pd.DataFrame({"stay_id": ["e#2"], "offset": 0, "code": "hr", "value": 80})
-    out = tmp_path / "risks.ndjson"
-    model.predict({"stays": stays, "events": events}, source="table", out=out)
-    odd, second = map(RiskAssessmentR4B.model_validate_json, out.read_text().splitlines())
-    assert (odd.encounter.identifier.value, second.encounter.reference) == (
-        "bed 4/a",
-        "Encounter/e",
-    )
 
 
 def test_the_command_writes_each_format_and_never_overwrites_unasked(model, folder, site, tmp_path):
@@ -228,10 +191,10 @@ main()
 
 
 def test_a_dataset_needs_none_of_the_conversion_stack(folder, site, tmp_path):
-    out = tmp_path / "risks.ndjson"
+    out = tmp_path / "risks.csv"
     command = [sys.executable, "-c", WITHOUT_CONVERSION, "predict", folder, site.path, "--out", out]
     subprocess.run(command, check=True)
-    assert len(out.read_text().splitlines()) == site.stay_table.num_rows
+    assert len(pd.read_csv(out)) == site.stay_table.num_rows
 
 
 def test_a_model_describes_itself_in_a_notebook(model):

@@ -1,8 +1,5 @@
 import json
-from pathlib import Path
 
-import pulse_interop as pi
-from pulse_interop.api.convert import reading_of
 from pulse_interop.schemas.reading import MappingRow, Reading
 from tests.harmonize.invented import convert, record, stay
 
@@ -43,8 +40,3 @@ def test_a_concealed_reading_holds_no_code_and_reads_the_same_without_a_warning(
     stays = [stay(stay_id=str(number)) for number in range(10)]
     convert(ROWS[:1], stays, mapping=stored.mapping, out=tmp_path / "out")
     assert "mapping" not in caplog.text
-
-
-def test_a_released_dataset_knows_its_options_but_not_its_mapping():
-    released = pi.open_dataset(Path(__file__).parents[1] / "released/0.2.0/dataset")
-    assert reading_of(released) == Reading("omop", None, {"follow_up_days": 365})

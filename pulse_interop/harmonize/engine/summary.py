@@ -22,7 +22,7 @@ from pulse_interop.harmonize.stays.deaths import without_one_sided
 from pulse_interop.harmonize.stays.diagnoses import harmonize_diagnoses
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.schemas.events import KINDS
+from pulse_interop.schemas.events import DROPPED, KINDS
 from pulse_interop.schemas.fingerprint import events_digest, fingerprint
 from pulse_interop.schemas.manifest import Manifest, count_contents
 from pulse_interop.schemas.reading import Reading
@@ -98,7 +98,11 @@ def summarize(
         reading=Reading(adapter.name, mapping.site_rows, adapter.options.meaningful()),
         unread=unread,
     )
-    return Dataset(manifest, stays, [], diagnoses, audit)
+    lost = [dict(zip(DROPPED.names, row, strict=True)) for one in summaries for row in one.dropped]
+    in_order = pa.Table.from_pylist(lost, DROPPED).sort_by(
+        [(n, "ascending") for n in DROPPED.names]
+    )
+    return Dataset(manifest, stays, [], diagnoses, audit, dropped_table=in_order)
 
 
 def _last_records(shards: Sequence[ShardSummary]) -> pl.DataFrame:

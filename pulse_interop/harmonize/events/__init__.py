@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
+import polars as pl
 import pyarrow as pa
 
-from pulse_interop.harmonize.audit import Fate, Tally, tally
+from pulse_interop.harmonize.audit import LOST_RESULTS, Fate, Tally, tally
 from pulse_interop.harmonize.events.copies import (
     copies_in_other_units,
     repeated_rows,
@@ -19,7 +20,7 @@ from pulse_interop.harmonize.events.copies import (
 )
 from pulse_interop.harmonize.events.items import IDENTITY, Catalogue
 from pulse_interop.harmonize.events.order import order_rows
-from pulse_interop.harmonize.events.rows import Numbers, Rows
+from pulse_interop.harmonize.events.rows import Fates, Numbers, Rows
 from pulse_interop.harmonize.events.specimens import gases_of_other_specimens
 from pulse_interop.harmonize.events.treatments import judge_treatments
 from pulse_interop.harmonize.events.values import convert_values
@@ -38,6 +39,8 @@ class ShardSummary:
     last_heart_rate: list[float]
     # The last event that is not at midnight.
     last_timed: list[float]
+    # The rows of the dataset's table of dropped results.
+    dropped: list[tuple[str, str, str, float]]
 
 
 def build_events(
@@ -86,8 +89,27 @@ def build_events(
         _latest(reached, stay, len(stay_ids)),
         _latest(offset[pulse], stay[pulse], len(stay_ids)),
         _latest(np.where(timed, offset, np.nan), stay, len(stay_ids)),
+        _first_dropped(rows, fates, stay_ids, catalogue),
     )
     return pa.table({name: events[name] for name in EVENTS.names}), summary
+
+
+def _first_dropped(
+    rows: Rows, fates: Fates, stay_ids: pa.Array, catalogue: Catalogue
+) -> list[tuple[str, str, str, float]]:
+    is_lost = np.isin(np.arange(len(Fate)), list(LOST_RESULTS))
+    lost = np.flatnonzero(is_lost.take(fates))
+    found = pl.DataFrame(
+        {
+            "stay_id": stay_ids.take(rows.stay[lost]),
+            "variable": catalogue.names["variable"].take(rows.item[lost]).cast(pa.string()),
+            "fate": fates[lost],
+            "known": rows.known[lost] / MICROS_PER_DAY,
+        }
+    )
+    each_day = found.drop_nulls().group_by(pl.exclude("known"), day=pl.col("known").floor())
+    firsts = each_day.agg(pl.min("known")).drop("day").iter_rows()
+    return sorted((stay, name, LOST_RESULTS[fate], known) for stay, name, fate, known in firsts)
 
 
 def _masked(values: npt.NDArray[np.number], missing: npt.NDArray[np.bool_]) -> pa.Array:

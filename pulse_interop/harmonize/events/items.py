@@ -128,7 +128,7 @@ class Catalogue:
         }
         self.names = {
             name: pa.array(columns[name], pa.string()).dictionary_encode()
-            for name in (*IDENTITY, "amount_unit")
+            for name in (*IDENTITY, "amount_unit", "variable")
         }
         self.traits = {
             name: np.array(columns[name], kind)

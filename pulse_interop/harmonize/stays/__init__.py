@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Final
 
@@ -23,6 +24,7 @@ from pulse_interop.harmonize.stays.deaths import with_outcomes, with_recorded_de
 from pulse_interop.harmonize.stays.visits import merge_visits, read_visits
 from pulse_interop.harmonize.times import MICROS_PER_DAY, Times
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.moment import NO_CLOCK
 from pulse_interop.schemas.stays import STAYS
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,10 @@ _NOTES: Final = {
 }
 
 
+class EmptyIcuError(Exception):
+    """Nobody was in an ICU about the moment that was asked for, which is no fault of the input."""
+
+
 @dataclass(frozen=True)
 class Admissions:
     """The stays, before their events have been read."""
@@ -74,6 +80,8 @@ class Admissions:
         stays = _with_record_ends(_with_true_midnights(self.stays.hstack(records)))
         columns = {name: stays[name].to_arrow() for name in STAYS.names if name in stays.columns}
         columns["admitted_at"] = pa.array(self.times.instant)
+        ahead = (self.times.local - self.times.instant) / np.timedelta64(1, "m")
+        columns["utc_offset"] = pa.array(ahead, mask=np.isnan(ahead) | ~self.times.has_zone)
         for name, micros in _OFFSETS.items():
             days = stays[micros].cast(pl.Float64).to_numpy() / MICROS_PER_DAY
             columns[name] = pa.array(days, mask=np.isnan(days))
@@ -86,6 +94,8 @@ def harmonize_stays(adapter: Adapter[Any]) -> Admissions:
     timezone = options.timezone if isinstance(options, ClockOptions) else None
     options = options if isinstance(options, VisitOptions) else VisitOptions()
     given = to_arrow(adapter.stays(), RAW_STAYS, "stays")
+    if adapter.moment and not given.num_rows:
+        raise EmptyIcuError
     dropped: Counter[str] = Counter()
     raw = _one_row_each(with_all_columns(given, RAW_STAYS), dropped)
     listed = adapter.deaths()
@@ -96,6 +106,8 @@ def harmonize_stays(adapter: Adapter[Any]) -> Admissions:
     visits = read_visits(raw, times, given.column_names)
     visits = with_recorded_deaths(visits, raw, with_all_columns(deaths, RAW_DEATHS), times)
     visits = _usable(visits.with_columns(sex=_sexes(raw["sex"])), dropped)
+    if adapter.moment:
+        visits = _chosen_about(adapter.moment, visits)
     stays, members = merge_visits(visits, options.transfer_gap)
     if stays.is_empty():
         raise InputError("The input holds no usable ICU stay among those that were chosen.")
@@ -148,6 +160,20 @@ def _usable(visits: pl.DataFrame, dropped: Counter[str]) -> pl.DataFrame:
         reasons = "".join(f" Left out, {reason}: {rows:,}." for reason, rows in (+dropped).items())
         raise InputError(f"The input holds no usable ICU stay.{reasons}")
     return visits
+
+
+def _chosen_about(moment: datetime, visits: pl.DataFrame) -> pl.DataFrame:
+    """Choose the patients who were in an ICU within a day of the moment, with all their visits."""
+    if visits["start"].is_null().all():
+        raise InputError(NO_CLOCK)
+    elapsed = int(np.datetime64(moment, "us").astype(np.int64)) - pl.col("start")
+    is_near = (elapsed >= -MICROS_PER_DAY) & (elapsed <= pl.col("end") + MICROS_PER_DAY).fill_null(
+        True
+    )
+    chosen = visits.with_columns(is_chosen=pl.col("is_chosen") & is_near.any().over("patient_id"))
+    if not chosen["is_chosen"].any():
+        raise EmptyIcuError
+    return chosen
 
 
 def _sexes(written: pa.ChunkedArray) -> pl.Series:
