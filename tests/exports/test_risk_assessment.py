@@ -46,7 +46,7 @@ def test_a_time_with_no_zone_is_never_passed_off_as_utc(tmp_path):
 
 def test_a_task_with_a_window_has_that_period_and_fhirs_ids_are_references(tmp_path):
     hospital = synthetic_hospital(60)
-    site = pi.convert("fhir", fhir.bundle(hospital))
+    site = pi.convert("fhir", fhir.bundle(hospital), timezone="UTC")
     options = {"preset": "tiny", "tasks": "shock_8h", "hours": 24, "epochs": 1, "settings": QUICK}
     risks, resources = written(tmp_path, pi.finetune(site, **options), site)
     row = risks["shock_8h"].first_valid_index()

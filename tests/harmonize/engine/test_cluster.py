@@ -46,7 +46,7 @@ def test_a_cluster_writes_to_object_storage(scheduler, bucket, source):
     dataset = pi.convert(Generated, source, f"{bucket}/site", scheduler=scheduler, overwrite=True)
     assert same_tables(dataset, pi.convert(Generated, source))
     stored = boto3.client("s3").list_objects_v2(Bucket="hospital")["Contents"]
-    assert len(stored) == 5
+    assert len(stored) == 6
 
 
 def test_a_built_in_source_converts_on_a_cluster(scheduler, demo, open_data, tmp_path):
