@@ -9,7 +9,14 @@ import pulse_interop as pi
 from pulse_interop.schemas.variables import variables
 
 TABLES = {
-    "hosp": ["patients", "admissions", "diagnoses_icd", "d_labitems", "labevents"],
+    "hosp": [
+        "patients",
+        "admissions",
+        "diagnoses_icd",
+        "d_labitems",
+        "labevents",
+        "microbiologyevents",
+    ],
     "icu": ["icustays", "d_items", "chartevents", "inputevents", "outputevents", "procedureevents"],
 }
 
