@@ -14,6 +14,7 @@ from pulse_interop.api.inputs import Input
 from pulse_interop.api.outputs import writing
 from pulse_interop.api.questions import TasksLike, parse_question
 from pulse_interop.schemas import written
+from pulse_interop.schemas.cut import stay_starts
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import KEYS
@@ -51,8 +52,6 @@ def labels(
     that the source cannot know is null. The frame's `attrs` hold the `question`, the cohort's
     `attrition` and why each task is `unavailable`.
     """
-    import pandas as pd
-
     question = parse_question(tasks, hours, cohort, gap, hospital_los)
     given = Input(data, source, mapping, options)
     with writing(out, written.LABELS, overwrite, given.locations) as draft:
@@ -61,7 +60,7 @@ def labels(
         table = as_written(result)
         if draft:
             write_table(flattened(table) if draft.suffix.lower() == ".csv" else table, draft)
-    frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get)
+    frame = _as_frame(table)
     frame.attrs = {
         "question": result.question.to_json(),
         "hours": question.hours.single or str(question.hours),
@@ -123,6 +122,21 @@ def _computed(dataset: Dataset, question: Question) -> Labels:
     if not result.targets:
         raise InputError(f"No task can be labelled: {_by_reason(result.unavailable)}.")
     return result
+
+
+def _as_frame(table: pa.Table) -> "pd.DataFrame":
+    """Convert a table of labels. A stay's hours share one list of phenotypes, to save memory."""
+    import pandas as pd
+
+    lists = [field.name for field in table.schema if pa.types.is_list(field.type)]
+    frame: pd.DataFrame = table.drop_columns(lists).to_pandas(
+        types_mapper={pa.int8(): pd.Int8Dtype()}.get
+    )
+    starts = stay_starts(table)
+    for name in lists:
+        by_stay = table[name].filter(starts).to_numpy()
+        frame.insert(table.column_names.index(name), name, by_stay[np.cumsum(starts) - 1])
+    return frame
 
 
 def _by_reason(unavailable: Mapping[str, str]) -> str:

@@ -50,7 +50,7 @@ def labels(
         ],
     )
     rows = [
-        (task, int(frame[task].count()), _prevalence(frame[task].dropna(), classes))
+        (task, int(frame[task].count()), _prevalence(frame, task, classes))
         for task, classes in frame.attrs["classes"].items()
     ]
     rows += [(task, 0, f"unavailable: {why}") for task, why in frame.attrs["unavailable"].items()]
@@ -61,12 +61,14 @@ def labels(
     console.print(f"\nWrote {out}")
 
 
-def _prevalence(known: "pd.Series", classes: list[str]) -> str:
+def _prevalence(frame: "pd.DataFrame", task: str, classes: list[str]) -> str:
+    known = frame[task].dropna()
     if known.dtype.kind == "f":
         return f"median {known.median():.3g}"
     if not classes:
         return f"{known.mean():.1%}"
     if known.dtype == object:
-        shares = known.explode().value_counts().reindex(classes, fill_value=0) / len(known)
+        stays = frame[task][~frame["stay_id"].duplicated()].dropna()
+        shares = stays.explode().value_counts().reindex(classes, fill_value=0) / len(stays)
         return f"{len(classes)} labels, from {shares.min():.1%} to {shares.max():.1%}"
     return "  ".join(f"{name}: {(known == at).mean():.1%}" for at, name in enumerate(classes))
