@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Final
 
@@ -13,6 +14,7 @@ from pulse_interop.adapters.registry import open_adapter
 from pulse_interop.harmonize.audit import REASONS, Fate
 from pulse_interop.harmonize.engine.in_memory import convert_in_memory
 from pulse_interop.harmonize.mapping import Mapping
+from pulse_interop.harmonize.stays import IMPOSSIBLE_AGE, OPEN_SURVIVOR
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 
@@ -41,10 +43,14 @@ def check_adapter(
             dataset = convert_in_memory(adapter, Mapping(adapter.mappings))
         except InputError as error:
             raise AssertionError(f"{adapter.name} does not convert its sample: {error}") from error
+        charts = pl.concat(map(pl.DataFrame, dataset.shards())).filter(kind="chart")
         problems = [
             *_description(adapter),
             *_declarations(adapter, dataset),
+            *_stays(dataset),
             *_records(dataset),
+            *_pressures(charts),
+            *_clocks(dataset, charts),
             *_independence(adapter, dataset),
             *_missing_input(adapter),
         ]
@@ -72,6 +78,52 @@ def _declarations(adapter: Adapter[Any], dataset: Dataset) -> Iterator[str]:
     kinds = {kind for shard in dataset.shards(["kind"]) for kind in shard["kind"].unique().tolist()}
     for kind in sorted(kinds - set(adapter.kinds)):
         yield f'It yields records of the kind "{kind}", which `kinds` does not declare.'
+
+
+def _stays(dataset: Dataset) -> Iterator[str]:
+    audit = pl.DataFrame(dataset.audit_table).filter(table="stays")
+    if 10 * audit.filter(note=IMPOSSIBLE_AGE)["rows"].sum() > dataset.stay_table.num_rows:
+        yield "Many ages are impossible. Give `age` in years, not in days or months."
+    if stays := audit.filter(note=OPEN_SURVIVOR)["rows"].sum():
+        yield (
+            f"It marks open stays as survivors ({stays:,}). Leave the death flags null until the "
+            "patient has left, or set `is_open` to false if the stay is over."
+        )
+
+
+def _pressures(charts: pl.DataFrame) -> Iterator[str]:
+    medians = dict(charts.group_by("event").agg(pl.median("value")).iter_rows())
+    present = [name for name in ("dbp", "map", "sbp") if name in medians]
+    for lower, higher in pairwise(present):
+        if medians[lower] > medians[higher]:
+            yield (
+                f"The median {lower} ({medians[lower]:g}) is above the median {higher} "
+                f"({medians[higher]:g}). Are the pressures swapped in the mapping?"
+            )
+
+
+def _clocks(dataset: Dataset, charts: pl.DataFrame) -> Iterator[str]:
+    """Charting begins and ends with the stay, unless the two are timed in different zones."""
+    hours = pl.col("offset").unique().sort() * 24
+    spans = charts.group_by("stay_id").agg(
+        first=hours.first(), last=hours.last(), usual_gap=hours.diff().median(), times=hours.len()
+    )
+    spans = spans.filter(pl.col("times") >= _ENOUGH_ROWS)
+    spans = spans.join(pl.DataFrame(dataset.stay_table), "stay_id")
+    margin, first = pl.col("usual_gap") + 1, pl.col("first")
+    uncharted_end = pl.col("los") * 24 - pl.col("last")
+    shifts = {
+        "before": (first < -1) & (uncharted_end > margin),
+        "after": (first > margin) & (uncharted_end < margin).fill_null(True),
+    }
+    for side, is_shifted in shifts.items():
+        if 4 * len(shifted := spans.filter(is_shifted)) > 3 * len(spans):
+            shift = shifted.select(first.abs().median()).item()
+            yield (
+                f"In most stays, charting begins about {shift:.0f} hours {side} admission. Are the "
+                "stays and the records in different time zones? Give each time with its zone, as "
+                "the source wrote it."
+            )
 
 
 def _records(dataset: Dataset) -> Iterator[str]:

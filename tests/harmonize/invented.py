@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 import pulse_interop as pi
-from pulse_interop.adapters import Adapter, Options
+from pulse_interop.adapters import Adapter, Options, VisitOptions
 
 ADMITTED = datetime(2150, 3, 3, 14)
 MAPPING = Path(__file__).with_name("invented.csv")
@@ -40,6 +40,7 @@ def frame(rows):
 
 class Written(Adapter):
     name = "written"
+    options_type = VisitOptions
     mappings = (MAPPING,)
     kinds = ("chart", "lab", "input")
 
@@ -55,11 +56,24 @@ class Written(Adapter):
     def diagnoses(self):
         return frame(self.location["diagnoses"]) if self.location["diagnoses"] else None
 
+    def deaths(self):
+        return frame(self.location["deaths"]) if self.location.get("deaths") else None
 
-def convert(records=(), stays=None, diagnoses=None, parts=1, **options):
+
+def convert(records=(), stays=None, diagnoses=None, parts=1, deaths=None, **options):
     pieces = [list(records)[part::parts] for part in range(parts)]
-    rows = {"stays": stays or [stay()], "parts": pieces, "diagnoses": diagnoses}
+    rows = {"stays": stays or [stay()], "parts": pieces, "diagnoses": diagnoses, "deaths": deaths}
     return pi.convert(Written, rows, **options)
+
+
+def hours(rows, column="offset"):
+    """A column of days as hours, with None for what is unknown."""
+    return [None if np.isnan(days) else round(days * 24, 6) for days in rows[column]]
+
+
+def notes(dataset, table="events"):
+    audit = dataset.audit()
+    return audit[audit["table"] == table].groupby("note")["rows"].sum().to_dict()
 
 
 def reasons(dataset, table="events"):

@@ -5,11 +5,7 @@ import polars as pl
 import pytest
 
 import pulse_interop as pi
-from tests.harmonize.invented import Written, at, convert, reasons, record, same_tables, stay
-
-
-def hours(events, column="offset"):
-    return (events[column] * 24).round(6).tolist()
+from tests.harmonize.invented import Written, at, convert, hours, reasons, record, same_tables, stay
 
 
 def test_a_row_goes_to_the_one_stay_that_holds_its_time():

@@ -43,6 +43,20 @@ def changed(**columns):
     return {"records": records}
 
 
+def with_stay(**columns):
+    return {"stays": lambda self: Sound.stays(self).with_columns(**columns)}
+
+
+def swapped_pressures(self, part):
+    for name, value in (("sbp", 60.0), ("dbp", 120.0)):
+        pressure = changed(synonyms=pl.lit(name), value=value, unit=pl.lit("mmHg"))
+        yield from pressure["records"](self, part)
+
+
+ADMITTED = pl.datetime(2150, 3, 3, 14)
+ON_THE_CLOCK = changed(time=ADMITTED + pl.duration(hours=(pl.col("offset") * 24).round()))
+
+
 def remembering_stays(self):
     self.read = True
     return Sound.stays(self)
@@ -78,6 +92,12 @@ def test_a_sound_adapter_passes_and_its_dataset_is_returned(tmp_path):
         ({"mappings": ()}, "No event is mapped"),
         (changed(code=pl.lit("temp")), "does not name its system"),
         (changed(offset=pl.col("offset") * 24), "Offsets are in days"),
+        (with_stay(age=64 * 365), "Give `age` in years"),
+        (with_stay(los=None, died_in_icu=False), "marks open stays as survivors"),
+        ({"records": swapped_pressures}, r"median dbp \(120\) is above the median sbp \(60\)"),
+        (with_stay(admitted_at=ADMITTED.dt.replace_time_zone("UTC")) | ON_THE_CLOCK, "timezone="),
+        (with_stay(admitted_at=ADMITTED + pl.duration(hours=6)) | ON_THE_CLOCK, "6 hours before"),
+        (with_stay(admitted_at=ADMITTED - pl.duration(hours=8)) | ON_THE_CLOCK, "8 hours after"),
         (changed(value=98.6), "outside the possible range"),
         (changed(unit=None), "unit missing"),
         (changed(result=1), "unknown columns result"),

@@ -46,11 +46,14 @@ _OFFSETS: Final = {
     "hospital_discharge_offset": "hospital_end",
     "follow_up_offset": "followed",
 }
+IMPOSSIBLE_AGE: Final = "impossible age, left unknown"
+OPEN_SURVIVOR: Final = "marked alive but not discharged, outcome left unknown"
 # A stay is counted under the first that holds.
 _NOTES: Final = {
     "death before admission, left unknown": pl.col("died_earlier"),
     "left hospital before admission, outcome left unknown": pl.col("left_earlier"),
-    "impossible age, left unknown": pl.col("impossible_age"),
+    IMPOSSIBLE_AGE: pl.col("impossible_age"),
+    OPEN_SURVIVOR: pl.col("open_survivor"),
     "admitted on a date with no time, so hours count from midnight": pl.col("start_is_date"),
 }
 

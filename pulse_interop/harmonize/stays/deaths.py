@@ -75,6 +75,7 @@ def with_outcomes(stays: pl.DataFrame, follow_up_days: float | None) -> pl.DataF
         pl.when(~died_earlier).then(pl.col("death", "death_from")).name.keep(),
         died_earlier=died_earlier.fill_null(False),
         left_earlier=left_earlier,
+        open_survivor=~pl.col("is_over") & ~(pl.col("died_in_icu") & pl.col("died_in_hospital")),
         is_dead=pl.col("is_dead") | death.is_not_null(),
         hospital_end=pl.when(~left_earlier).then(hospital_end),
         hospital_stay_is_over=pl.col("hospital_stay_is_over") & ~left_earlier,

@@ -12,7 +12,7 @@ from pulse_interop.testing.hospital.physiology import Courses, Numbers, run_cour
 NAME: Final = "Synthetic Hospital (invented patients)"
 SITES: Final = 4
 FOLLOW_UP_DAYS: Final = 365
-_DAY: Final = 24 * 60
+_MINUTES_PER_DAY: Final = 24 * 60
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class Hospital:
         hospital_admitted_at, hospital_discharged_at, died_in_icu, died_in_hospital, died_at (the
         patient's death, also after discharge) and followed_until.
     events: stay_id, variable, kind, time, known_time, end_time, value, amount (millilitres
-        transfused) and revises (the row corrects the one with its stay, variable and time).
+        transfused) and revises (the row corrects the one with its stay, variable and time). It may
+        also have status, specimen and text, as raw records do.
     diagnoses: hospital_stay_id, system ("icd9" or "icd10") and code (with no dot).
     """
 
@@ -39,7 +40,8 @@ class Hospital:
 
         A source that overwrites a result when it is corrected asks for no `superseded` ones.
         """
-        events = self.events
+        absent = (name for name in ("status", "specimen", "text") if name not in self.events)
+        events = self.events.with_columns(**dict.fromkeys(absent, pl.lit(None, pl.String)))
         if not superseded:
             result = ["stay_id", "variable", "time"]
             corrected = pl.col("revises").any().over(result)
@@ -93,7 +95,9 @@ def _people(random: np.random.Generator, patients: int) -> pl.DataFrame:
             "weight": np.round(27 * random.lognormal(0, 0.18, patients) * (height / 100) ** 2, 1),
             "year": random.integers(2012, 2022, patients),
             # Early enough that a return falls in the same year, and so at the same age.
-            "minute_of_year": random.integers(10 * _DAY, 240 * _DAY, patients),
+            "minute_of_year": random.integers(
+                10 * _MINUTES_PER_DAY, 240 * _MINUTES_PER_DAY, patients
+            ),
         }
     )
 
@@ -109,9 +113,12 @@ def _stays(random: np.random.Generator, people: pl.DataFrame, courses: Courses) 
         dies_on_ward=_happens(random, risk - 3.2),
         dies_at_home=_happens(random, risk - 1.9),
         from_ward=random.random(count) < 0.4,
-        before=random.integers(120, _DAY, count),
-        on_ward=random.integers(2 * _DAY, 8 * _DAY, count),
-        at_home=(2 * _DAY + random.exponential(20 * _DAY, count).clip(0, 70 * _DAY)).astype(int),
+        before=random.integers(120, _MINUTES_PER_DAY, count),
+        on_ward=random.integers(2 * _MINUTES_PER_DAY, 8 * _MINUTES_PER_DAY, count),
+        at_home=(
+            2 * _MINUTES_PER_DAY
+            + random.exponential(20 * _MINUTES_PER_DAY, count).clip(0, 70 * _MINUTES_PER_DAY)
+        ).astype(int),
     )
 
     def previous(name: str) -> pl.Expr:

@@ -60,7 +60,9 @@ def resources(hospital: Hospital) -> Iterator[Element]:
             row["kind"], _observation
         )
         shared = {"id": f"event-{number}", "subject": _reference("Patient", row["patient_id"])}
-        yield describe(row, concepts[row["variable"]]) | shared
+        site = row["specimen"] and {"text": row["specimen"]}
+        shared |= _filled(status=row["status"], bodySite=site)
+        yield _filled(**describe(row, concepts[row["variable"]])) | shared
 
     patients = dict(stays.select("hospital_stay_id", "patient_id").rows())
     for number, row in enumerate(hospital.diagnoses.to_dicts()):

@@ -31,7 +31,7 @@ _UNITS: Final = {
     **{"norepi_rate": "µg/min", "dobu_rate": "mg/min", "adh_rate": "U/min"},
     **dict.fromkeys(("tx_rbc", "tx_plt"), "ml"),
 }
-_VALID, _START, _STOP = 8, 524, 776
+_INVALIDATED, _VALID, _START, _STOP = 2, 8, 524, 776
 
 
 def write(hospital: Hospital, path: Path) -> Path:
@@ -84,7 +84,7 @@ def _pharma(records: pl.DataFrame) -> pl.DataFrame:
             enteredentryat=time,
             givendose=dose,
             doseunit=pl.col("unit").str.strip_suffix("/min"),
-            recordstatus=status,
+            recordstatus=status + _INVALIDATED * pl.col("status").eq_missing("entered-in-error"),
         )
         for time, dose, status in edges
     )

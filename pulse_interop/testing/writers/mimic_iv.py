@@ -31,6 +31,9 @@ _UNITS: Final = {
 _ITEMS: Final = {"temp": 223761, "fio2": 223835, "o2sat": 220277}
 
 
+_SPECIMEN_TYPE: Final = 52033
+
+
 def write(hospital: Hospital, path: Path) -> Path:
     for name, table in (_stay_tables(hospital) | _event_tables(hospital)).items():
         file = path / f"{name}.csv.gz"
@@ -98,10 +101,16 @@ def _event_tables(hospital: Hospital) -> dict[str, pl.DataFrame]:
     charted = {"charttime": "time", "value": "value", "valueuom": "unit"}
     timed = {"starttime": "time", "endtime": "end_time"}
     is_blood = pl.col("amount").is_not_null()
+    statuses = {"entered-in-error": "Rewritten", "stopped": "Stopped"}
+    specimens = records.drop_nulls("specimen").with_columns(
+        itemid=_SPECIMEN_TYPE, value=pl.col("specimen").str.to_uppercase(), unit=None
+    )
+    records = pl.concat([records, specimens], how="vertical_relaxed").with_row_index("id")
+    number = pl.col("value").cast(float, strict=False)
     is_lab = pl.col("table") == "labevents"
     return {
         "hosp/d_labitems": items.filter(is_lab).select("itemid", "label"),
-        "hosp/labevents": rows("labevents", **charted, valuenum="value"),
+        "hosp/labevents": rows("labevents", **charted, valuenum=number, labevent_id="id"),
         "icu/d_items": items.filter(~is_lab).select("itemid", "label"),
         "icu/chartevents": rows("chartevents", "stay_id", **charted, valuenum="value"),
         "icu/outputevents": rows("outputevents", "stay_id", **charted),
@@ -120,6 +129,8 @@ def _event_tables(hospital: Hospital) -> dict[str, pl.DataFrame]:
             .then(pl.lit("Continuous IV"))
             .otherwise(pl.lit("Continuous Med")),
             patientweight="weight",
+            orderid="id",
+            statusdescription=pl.col("status").replace_strict(statuses, default="FinishedRunning"),
         ),
         "icu/procedureevents": rows(
             "procedureevents",

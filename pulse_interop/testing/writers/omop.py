@@ -66,6 +66,7 @@ def tables(hospital: Hospital) -> dict[str, pl.DataFrame]:
             quantity="value",
             dose_unit_source_value="unit",
             route_concept_id=_INTRAVENOUS,
+            stop_reason="status",
         ),
         "device_exposure": records.filter(transfusion).select(
             *_row("device_exposure", "device", _EHR),
@@ -160,7 +161,8 @@ def _people_and_visits(stays: pl.DataFrame) -> dict[str, pl.DataFrame]:
 def _measurement(records: pl.DataFrame) -> pl.DataFrame:
     # As in a real ETL, only the units that were spelled properly got a concept.
     unit_concepts = {unit: concept for concept, unit in reversed(unit_codes().items())}
-    return records.select(
+    named = pl.concat_str("variable", "specimen", separator=", ", ignore_nulls=True)
+    return records.with_columns(variable=named).select(
         *_row("measurement", "measurement", pl.when(kind="lab").then(_LAB).otherwise(_EHR)),
         *_moment("measurement", "time"),
         value_as_number="value",

@@ -55,6 +55,31 @@ def dropped(dataset):
     return dataset.audit().dropna(subset="reason").groupby("reason")["rows"].sum().to_dict()
 
 
+def test_a_gas_beside_a_venous_specimen_is_not_arterial(convert):
+    drawn = {"06:10": ("ART.", 95), "07:10": ("CENTRAL VENOUS.", 41)}
+    rows = []
+    for clock, (specimen, oxygen) in drawn.items():
+        time = f"2155-03-03 {clock}:00"
+        rows += [f"1,10,52033,{time},,{specimen},,,", f"1,10,50821,{time},,,{oxygen},mm Hg,"]
+    dataset = convert(labevents=[*rows, f"1,10,50813,{time},,,3,mmol/L,"])
+    assert dataset.events(variables=["po2", "lact"])["value"].tolist() == [95, 3]
+    assert dropped(dataset) == {"a blood gas that is not arterial": 1}
+
+
+def test_a_rewritten_infusion_is_dropped_and_its_replacement_stays(convert, monkeypatch):
+    header = f"{HEADERS['inputevents']},orderid,statusdescription"
+    monkeypatch.setitem(HEADERS, "inputevents", header)
+    order = f"100,221906,{NOON},2155-03-03 14:00:00,,01-Drips,Continuous Med"
+    dataset = convert(
+        inputevents=[
+            f"{order},-3,mg,0.5,mcg/kg/min,50,7,Rewritten",
+            f"{order},0.3,mg,0.05,mcg/kg/min,50,7,Stopped",
+        ]
+    )
+    assert values(dataset) == [["norepi_rate", 0.05]]
+    assert dropped(dataset) == {"entered in error": 1}
+
+
 def test_age_counts_the_years_since_the_anchor(convert):
     assert convert().stays()["age"].tolist() == [55]
 
