@@ -26,10 +26,9 @@ def harmonize_diagnoses(
         }
     )
     own = coded.filter(pc.is_in(coded["stay_id"], of_visits["visit"]))
-    of_hospital_stay = coded.filter(
-        pc.field("stay_id").is_null()
-        & pc.field("hospital_stay_id").isin(stays["hospital_stay_id"].drop_null())
-    ).drop_columns("stay_id")
+    is_billed = pc.is_in(coded["hospital_stay_id"], stays["hospital_stay_id"].drop_null())
+    of_hospital_stay = coded.filter(pc.and_(is_billed, coded["stay_id"].is_null()))
+    of_hospital_stay = of_hospital_stay.drop_columns("stay_id")
     joined = (
         own.rename_columns({"stay_id": "visit"}).join(of_visits, "visit"),
         of_hospital_stay.join(stays.select(["stay_id", "hospital_stay_id"]), "hospital_stay_id"),
