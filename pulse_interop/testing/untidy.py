@@ -90,9 +90,10 @@ def _ends_at_midnight(hospital: Hospital) -> Hospital:
 
 
 def _still_in_the_icu(hospital: Hospital, end: datetime | None = None) -> Hospital:
-    """Extract the records 40 hours into the patients' only stays, and flag them as alive."""
+    """Extract the records 40 hours into a third of the stays, and flag them as alive."""
     extracted = pl.col("admitted_at") + timedelta(hours=40)
     is_open = (pl.col("discharged_at") > extracted) & pl.col("patient_id").is_unique()
+    is_open &= pl.col("patient_id") % 3 == 0
     cuts = hospital.stays.select(
         "stay_id", "hospital_stay_id", cut=pl.when(is_open).then(extracted)
     )

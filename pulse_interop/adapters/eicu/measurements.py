@@ -46,7 +46,10 @@ def _wide(table: str, units: Mapping[str, str], at: str | None = "observationoff
             )
 
     return EventTable(
-        table, f"{table}id", dict.fromkeys([*([at] if at else []), *units], NUMBER), convert
+        table,
+        f"{table}id" if at else STAY,
+        dict.fromkeys([*([at] if at else []), *units], NUMBER),
+        convert,
     )
 
 

@@ -121,24 +121,30 @@ def _with_open_ends(visits: pl.DataFrame, columns: Collection[str]) -> pl.DataFr
 
     def is_open(claim: str, destination: str, written_end: pl.Expr) -> pl.Expr:
         still_here = (pl.col(destination) == "still here") | (written_end.abs() > _LONGEST_VISIT)
-        return pl.col(claim).fill_null(pl.when(still_here).then(True))
+        claimed = pl.col(claim).fill_null(pl.when(still_here).then(True))
+        return pl.when(written_end > _LONGEST_VISIT).then(True).otherwise(claimed)
 
     def real(written_end: pl.Expr, claim: str, value: pl.Expr) -> pl.Expr:
         return pl.when(pl.col(claim).ne_missing(True), written_end.abs() <= _LONGEST_VISIT).then(
             value
         )
 
+    placeholder = pl.min_horizontal(
+        pl.when(one > _LONGEST_VISIT).then(one) for one in (end, hospital_end)
+    )
     visits = visits.with_columns(
         hospital_stay_is_open=is_open(
             "hospital_stay_is_open", "hospital_destination", hospital_end
         ),
-        ends_with_record=pl.coalesce("ends_with_record", ~pl.col("is_open"), False),
+        # Follow-up that is counted from a placeholder is one too.
+        followed=pl.when(~(pl.col("followed") >= placeholder).fill_null(False)).then("followed"),
     )
     # An open hospital stay ends at the time of the extract, and so does its last ICU visit.
     until_extract = pl.col("hospital_stay_is_open") & (end >= hospital_end) & (hospital_end >= 0)
     visits = visits.with_columns(
         is_open=pl.when(until_extract).then(True).otherwise(is_open("is_open", "destination", end))
     ).with_columns(
+        ends_with_record=pl.coalesce("ends_with_record", ~pl.col("is_open"), False),
         end=real(end, "is_open", end),
         end_from=real(end, "is_open", pl.col("end_from")),
         seen_until=pl.when("is_open", end.is_between(0, _LONGEST_VISIT)).then("end_from"),
