@@ -98,7 +98,7 @@ def _still_in_the_icu(hospital: Hospital, end: datetime | None = None) -> Hospit
         "stay_id", "hospital_stay_id", cut=pl.when(is_open).then(extracted)
     )
     events = hospital.events.join(cuts.drop("hospital_stay_id"), "stay_id", maintain_order="left")
-    events = events.remove(pl.col("known_time") > pl.col("cut"))
+    events = events.remove(pl.max("known_time").over("stay_id", "variable", "time") > pl.col("cut"))
     ended = pl.min_horizontal("end_time", "cut")
     events = events.with_columns(end_time=pl.when(pl.col("end_time").is_not_null()).then(ended))
     unknown = {

@@ -37,6 +37,6 @@ def test_a_concealed_reading_holds_no_code_and_reads_the_same_without_a_warning(
     assert again.fingerprint == first.fingerprint
     assert again.manifest.reading.concealed() == stored
 
-    stays = [stay(stay_id=str(number)) for number in range(10)]
+    stays = [stay(stay_id=str(number), patient_id=None) for number in range(10)]
     convert(ROWS[:1], stays, mapping=stored.mapping, out=tmp_path / "out")
     assert "mapping" not in caplog.text
