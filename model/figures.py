@@ -18,8 +18,8 @@ from rebuild import FIRST_OF_SET_C, converted
 
 import pulse_interop as pi
 from pulse_interop.evaluation.evaluation import AGE_BANDS
+from pulse_interop.evaluation.metrics import measure
 from pulse_interop.model.inference import predict
-from pulse_interop.training.metrics import measure
 
 VITALS = ["hr", "resp", "o2sat", "sbp", "dbp", "map", "temp"]
 METRICS = ["auroc", "average_precision", "calibration_slope", "observed_to_expected"]

@@ -1,6 +1,7 @@
 """Judge a model on any input."""
 
-import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pulse_interop.api.inputs import Input
@@ -15,18 +16,21 @@ from pulse_interop.api.questions import (
     require_same_tasks,
 )
 from pulse_interop.evaluation import evaluation
-from pulse_interop.evaluation.evaluation import Evaluation
 from pulse_interop.evaluation.provenance import split_seed
+from pulse_interop.evaluation.results import Evaluation
+from pulse_interop.evaluation.thresholds import USUAL_SILENCE, USUAL_THRESHOLDS
 from pulse_interop.model.trained import load_trained
-from pulse_interop.reports.evaluation import evaluation_page
+from pulse_interop.reports.evaluation import write_evaluation
 from pulse_interop.schemas import written
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.writing import write_table
 from pulse_interop.tasks.cohorts import CohortLike
 from pulse_interop.tasks.hours import USUAL_HOUR, Hours, HoursLike
 from pulse_interop.tasks.label_files import LabelFile
 from pulse_interop.tasks.question import Question
 from pulse_interop.tasks.splits import SplitLike, as_split
-from pulse_interop.tasks.stay_files import TableLike
+from pulse_interop.tasks.stay_files import StayFile, TableLike
+from pulse_interop.tasks.times import MAX_HOURS
 
 
 def evaluate(
@@ -41,6 +45,11 @@ def evaluate(
     splits: "SplitLike | None" = None,
     all_stays: bool = False,
     baseline: bool = False,
+    compare: "TableLike | list[TableLike] | None" = None,
+    by: "TableLike | None" = None,
+    threshold: float | str | Iterable[float | str] | None = None,
+    silence: float = USUAL_SILENCE,
+    predictions: str | Path | None = None,
     device: str | None = None,
     overwrite: bool = False,
     source: str | None = None,
@@ -50,8 +59,11 @@ def evaluate(
     """Score the model on the stays that it was not trained on; with `splits`, on its test part.
 
     By default the tasks, their definitions and the cohort are the model's own, and `hours` is 24
-    or the nearest that it was trained for. `baseline` fits LightGBM on the training part, and
-    scores both on the test part. `out` is a folder for `metrics.json` and `report.html`.
+    or the nearest that it was trained for. `out` is a folder for the figures and the page.
+
+    `baseline` trains LightGBM to compare with, and `compare` names tables of other scores. `by` is
+    a table of each stay's subgroups. `threshold` is one or more risks to act on, and `silence` the
+    hours after an alarm without another. `predictions` is a file for each stay's risks and labels.
     """
     trained = model.trained if isinstance(model, Model) else load_trained(model, device)
     if (saved := trained.question) is None:
@@ -62,19 +74,63 @@ def evaluate(
         asked = model_question(saved, [one.name for one in trained.targets], tasks, when, cohort)
     else:
         asked = parse_label_file(labels, tasks, hours, cohort)
-    split = None if splits is None else as_split(splits, split_seed(trained))
+    if not 0 <= silence <= MAX_HOURS:
+        raise InputError(f"--silence must be from 0 to {MAX_HOURS:,} hours, not {silence:g}.")
+    compared = (
+        [] if compare is None else compare if isinstance(compare, list | tuple) else [compare]
+    )
+    analysis = evaluation.Analysis(
+        split=None if splits is None else as_split(splits, split_seed(trained)),
+        all_stays=all_stays,
+        baseline=baseline,
+        score_files=[StayFile.read(one, "scores") for one in compared],
+        group_file=None if by is None else StayFile.read(by, "subgroups"),
+        thresholds=_thresholds(threshold),
+        silence=silence,
+    )
     given = Input(data, source, mapping, options)
 
-    inputs = [*given.locations, model, tasks, labels, splits]
-    with writing(out, written.EVALUATION, overwrite, inputs) as folder:
+    inputs = [*given.locations, model, tasks, labels, splits, compared, by]
+    with (
+        writing_predictions(predictions, out, overwrite, inputs) as file,
+        writing(out, written.EVALUATION, overwrite, inputs) as folder,
+    ):
         with given.opened(trained) as dataset:
             found = recognised(dataset, labels_of(dataset, asked))
             require_same_tasks(saved, found.question)
-            result = evaluation.evaluate(
-                trained, dataset, found, split, all_stays=all_stays, baseline=baseline
-            )
+            result = evaluation.evaluate(trained, dataset, found, analysis)
         if folder:
-            figures = json.dumps(result.to_json(), indent=2, allow_nan=False) + "\n"
-            (folder / "metrics.json").write_text(figures, encoding="utf-8")
-            (folder / "report.html").write_text(evaluation_page(result), encoding="utf-8")
+            write_evaluation(result, folder)
+        if file:
+            write_table(result.predictions, file)
     return result
+
+
+@contextmanager
+def writing_predictions(
+    file: str | Path | None, folder: str | Path | None, overwrite: bool, inputs: Iterable[object]
+) -> Iterator[Path | None]:
+    """As `writing`, for patient data, which is kept out of the `folder` of results."""
+    if file and folder and _resolved(file).is_relative_to(_resolved(folder)):
+        raise InputError(
+            f"{file} would put patient data into {folder}, which is made to be shared. "
+            "Give --predictions a file outside it."
+        )
+    with writing(file, written.PREDICTIONS, overwrite, inputs) as draft:
+        yield draft
+
+
+def _resolved(path: str | Path) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def _thresholds(given: float | str | Iterable[float | str] | None) -> list[float]:
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    texts = [text.strip() for one in several if one is not None for text in str(one).split(",")]
+    with suppress(ValueError):
+        found = {float(text[:-1]) / 100 if text[-1:] == "%" else float(text) for text in texts}
+        if all(0 < one < 1 for one in found):
+            return sorted(found or USUAL_THRESHOLDS)
+    raise InputError(
+        f"A threshold is a risk between 0 and 1, as in 0.2, 20% or 0.1,0.2, not {','.join(texts)}."
+    )

@@ -8,7 +8,7 @@ import typer
 from pulse_interop.cli import options
 
 if TYPE_CHECKING:
-    from pulse_interop.evaluation.evaluation import TaskEvaluation
+    from pulse_interop.reports.tables import Table
 
 
 def evaluate(
@@ -17,7 +17,7 @@ def evaluate(
         str, typer.Argument(metavar="MODEL", help="A folder, a Hugging Face id, or pulse-open.")
     ],
     data: options.Input,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For metrics.json and report.html.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the page, figures and tables.")],
     source: options.Source = None,
     tasks: Annotated[
         str | None, typer.Option(metavar="A,B", help="Names or TOML files. By default the model's.")
@@ -31,8 +31,23 @@ def evaluate(
     splits: options.Splits = None,
     all_stays: options.AllStays = False,
     baseline: Annotated[
-        bool, typer.Option("--baseline", help="Compare with LightGBM on the same split.")
+        bool, typer.Option("--baseline", help="Train LightGBM on this data, and compare with it.")
     ] = False,
+    compare: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A table of stay_id and other scores; repeatable."),
+    ] = None,
+    by: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of stay_id and subgroups.")
+    ] = None,
+    threshold: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RISK", help="Risks to act on, as in 0.1,0.2. By default 2% to 50%."),
+    ] = None,
+    silence: Annotated[
+        float, typer.Option(metavar="HOURS", help="After an alarm, raise no other for so long.")
+    ] = 6,
+    predictions: options.Predictions = None,
     device: options.Device = None,
     mapping: options.Mapping = None,
     pairs: options.Set = None,
@@ -41,28 +56,41 @@ def evaluate(
     """Score a model on the stays that it was not trained on."""
     from pulse_interop.api import evaluate as api
     from pulse_interop.cli.printing import console
+    from pulse_interop.reports import tables
 
     result = api.evaluate(**options.keywords(context))
-    for name, task in result.tasks.items():
-        counts = f"{task.scores.stays:,} stays, {task.scores.outcomes:,} outcomes"
-        console.print(f"\n{name} at {result.when}: {counts}", style="bold")
-        _print_scores(task)
-    if any(any(task.scores.intervals.values()) for task in result.tasks.values()):
-        console.print("\nIntervals are 95%, by patient.")
-    console.print(f"\nWrote metrics.json and report.html in {out}")
+    if result.findings:
+        console.print("\nNeeds attention", style="bold red")
+        console.print("\n".join(f"- {finding}" for finding in result.findings))
+    task, *others = result.tasks.values()
+    if others or not task.scores.is_judged:
+        console.print(f"\nAt {result.when}", style="bold")
+        shown = list(tables.summary(result).values())
+    else:
+        counts = f"{task.scores.stays:,} stays"
+        if task.target.kind == "binary":
+            counts += f", {task.scores.outcomes:,} with the outcome"
+        console.print(f"\n{task.target.name} at {result.when}: {counts}", style="bold")
+        shown = list(tables.metric_tables(task).values())
+        shown += [tables.thresholds(task), tables.alarms(task, result.silence)] if threshold else []
+    for table in (table for table in shown if table.rows):
+        _print(table)
+    console.print(f"Brackets hold 95% intervals, by patient. Wrote {out}: open its report.html.")
+    if predictions:
+        console.print(f"Wrote {predictions}, which holds patient data.")
 
 
-def _print_scores(task: "TaskEvaluation") -> None:
-    from pulse_interop.cli.printing import print_table
-    from pulse_interop.reports.evaluation import METRIC_TITLES
+def _print(table: "Table") -> None:
+    from pulse_interop.cli.printing import console, print_table
 
-    compared = {"Model": task.scores, "LightGBM": task.baseline, "Difference": task.difference}
-    columns = {title: scores for title, scores in compared.items() if scores}
-    # Three columns fit a terminal only with each interval under its value.
-    gap = "\n(" if task.baseline else " ("
+    # Several columns fit a terminal only with each interval under its value.
+    gap = "\n(" if len(table.headers) > 2 and console.width < 30 * len(table.headers) else " ("
     rows = (
-        [title, *(scores.text(metric).replace(" (", gap) for scores in columns.values())]
-        for metric, title in METRIC_TITLES.items()
-        if metric in task.scores.values
+        [first, *(cell.replace(" (", gap) for cell in cells)]
+        + [""] * (len(table.headers) - len(cells) - 1)
+        for first, *cells in table.rows
     )
-    print_table(["", *columns], rows)
+    if table.title:
+        console.print(table.title)
+    print_table(table.headers, rows)
+    console.print(f"{table.note}\n" if table.note else "")

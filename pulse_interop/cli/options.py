@@ -97,6 +97,10 @@ HOURS = "Hours after ICU admission: 24, 12,24,48, 6..72 or all."
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A ready table of labels.")]
 Cohort = Annotated[str | None, typer.Option(metavar="NAME", help="The cohort, as for `labels`.")]
 Splits = Annotated[str | None, typer.Option(metavar="CSV", help=SPLITS)]
+Predictions = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A .csv or .parquet file for each stay's risks and labels."),
+]
 AllStays = Annotated[
     bool, typer.Option("--all-stays", help="Also score stays that the model may have seen.")
 ]

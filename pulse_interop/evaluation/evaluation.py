@@ -1,197 +1,289 @@
-"""Judge a model on stays that it never saw: overall, by subgroup, and against the baseline."""
+"""Judge a model on stays that it never saw: overall, by group, and against others."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, Final
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Final
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.evaluation.baseline import baseline_risks
+from pulse_interop.evaluation.cohort import describe
+from pulse_interop.evaluation.comparators import (
+    Comparator,
+    file_comparators,
+    require_distinct_names,
+    risk_matrix,
+)
+from pulse_interop.evaluation.curves import Curves
+from pulse_interop.evaluation.findings import findings
+from pulse_interop.evaluation.metrics import Scored
+from pulse_interop.evaluation.predictions import prediction_table
 from pulse_interop.evaluation.provenance import training_rule, unseen_stays
+from pulse_interop.evaluation.results import BASELINE, Comparison, Evaluation, TaskEvaluation
+from pulse_interop.evaluation.subgroups import Groups, stay_groups
+from pulse_interop.evaluation.thresholds import USUAL_SILENCE, USUAL_THRESHOLDS, operating_points
 from pulse_interop.model import eligibility
-from pulse_interop.model.inference import Predictions, predict
+from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import TrainedModel
+from pulse_interop.schemas.cut import changes
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
-from pulse_interop.tasks.hours import Hours
 from pulse_interop.tasks.labels import Labels
 from pulse_interop.tasks.splits import Split, SplitDataset, SplitRule
-from pulse_interop.training.metrics import MIN_OUTCOMES, Array, Scores, count_outcomes, measure
+from pulse_interop.tasks.stay_files import StayFile
+from pulse_interop.training.metrics import MIN_OUTCOMES, Array, Numbers
 
 logger = logging.getLogger(__name__)
 
-AGE_BANDS: Final = {
-    "under 45": (0, 45),
-    "45 to 64": (45, 65),
-    "65 to 79": (65, 80),
-    "80 and over": (80, np.inf),
-}
+BASELINE_FOLDS: Final = 5
 
 
 @dataclass(frozen=True)
-class TaskEvaluation:
-    """One task's figures. The arrays have a row for each scored stay, and are never saved."""
+class Analysis:
+    """Which stays are scored, and what is worked out beyond the usual figures."""
 
-    target: Target
-    scores: Scores
-    # By "sex", "age" and "site": the groups that have enough outcomes to judge.
-    subgroups: dict[str, dict[str, Scores]]
-    truth: Array = field(repr=False)
-    risks: Array = field(repr=False)
-    baseline_risks: Array | None = field(default=None, repr=False)
-    baseline: Scores | None = None
-    # The model's metrics less the baseline's, on the same resamples.
-    difference: Scores | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        compared = {"baseline": self.baseline, "difference": self.difference}
-        subgroups = {
-            by: {name: scores.to_json() for name, scores in groups.items()}
-            for by, groups in self.subgroups.items()
-        }
-        return {
-            **self.scores.to_json(),
-            **{name: scores.to_json() for name, scores in compared.items() if scores},
-            "subgroups": subgroups,
-        }
+    split: Split | None = None
+    all_stays: bool = False
+    baseline: bool = False
+    score_files: Sequence[StayFile] = ()
+    group_file: StayFile | None = None
+    thresholds: Sequence[float] = USUAL_THRESHOLDS
+    silence: float = USUAL_SILENCE
 
 
-@dataclass(frozen=True, repr=False)
-class Evaluation:
-    """A model's figures on one dataset, by task."""
+@dataclass(frozen=True)
+class _Given:
+    """The predictions that a user would be given. Each field has a row for each."""
 
-    model: str
-    version: str
-    source: str
-    synthetic: bool
-    # The hour of prediction, or several as `--hours` takes them.
-    hours: float | str
-    # True only where it is shown that the model was trained on none of the scored stays. False
-    # where they were scored regardless, and None where it cannot be told.
-    held_out: bool | None
-    stays: int
-    tasks: dict[str, TaskEvaluation]
-    warnings: list[str]
-    # The model's training log, a row for each epoch.
-    log: list[dict[str, Any]]
-
-    def to_json(self) -> dict[str, Any]:
-        """Return the contents of `metrics.json`."""
-        facts = {name: value for name, value in vars(self).items() if name != "log"}
-        return facts | {"tasks": {name: task.to_json() for name, task in self.tasks.items()}}
-
-    @property
-    def when(self) -> str:
-        return Hours.parse(self.hours).phrase()
-
-    def __repr__(self) -> str:
-        lines = [f"{self.model} on {self.stays:,} stays of {self.source} at {self.when}"]
-        lines += (
-            f"  {name}: AUROC {task.scores.text('auroc')}, "
-            f"average precision {task.scores.text('average_precision')}"
-            for name, task in self.tasks.items()
-        )
-        return "\n".join([*lines, *self.warnings])
+    labels: Labels
+    risks: pa.Table
+    variables: Numbers
 
 
 def evaluate(
-    model: TrainedModel,
-    dataset: Dataset,
-    labels: Labels,
-    split: Split | None = None,
-    *,
-    all_stays: bool = False,
-    baseline: bool = False,
+    model: TrainedModel, dataset: Dataset, labels: Labels, analysis: Analysis
 ) -> Evaluation:
     """Score the labelled stays that the model never saw and would give a risk for."""
-    tasks, hours = shared_tasks(model, labels), labels.question.hours
-    scored = labels = labels.only(tasks)
-    if baseline and split is None:
-        split = SplitRule() if all_stays else training_rule(model, dataset)
-    given = None if split is None else SplitDataset.of(dataset, split)
-    doubt: str | None = (
-        "Stays that the model was trained on, if any, are scored too and flatter it."
-    )
-    if not all_stays:
-        unseen = unseen_stays(model, dataset, given)
-        scored, doubt = scored.of_stays(unseen.stay_ids), unseen.doubt
-    if given:
-        scored = scored.of_stays(given.stay_ids("test"))
-    if not scored:
-        raise InputError(
-            f"None of the cohort's {len(labels.stay_ids):,} stays is held out for testing. Name "
-            "other test stays with --splits, or score them regardless with --all-stays."
-        )
-    trees = _baseline(model, given, labels) if baseline and given else None
-    found = predict(model, dataset, scored.hours, scored.table["stay_id"])
-    scored, risks, warnings = _given(model, dataset, scored, found)
-    stays = dataset.stay_table.take(scored.stay_rows(dataset.stay_table))
-    trees = trees and trees.take(scored.stay_rows(trees))
+    labels, hours = labels.only(shared_tasks(model, labels)), labels.question.hours
+    groups = stay_groups(dataset.stay_table, analysis.group_file)
+    rule = analysis.split
+    if analysis.baseline and rule is None and not analysis.all_stays:
+        rule = training_rule(model, dataset)
+    split = None if rule is None else SplitDataset.of(dataset, rule)
+    held_out, doubt = _held_out(model, dataset, labels, split, analysis.all_stays)
+    given, refused, warnings = _given(model, dataset, held_out)
 
-    results = {task.name: _evaluate_task(task, scored.table, stays, risks, trees) for task in tasks}
-    warnings += [*_too_few_outcomes(results), *_unsaved_definitions(model, labels)]
+    comparators = [
+        comparator
+        for file in analysis.score_files
+        for comparator in file_comparators(file, dataset.stay_table, given.labels)
+    ]
+    require_distinct_names([one.name for one in comparators] + [BASELINE] * analysis.baseline)
+    method = None
+    if analysis.baseline:
+        trees, method = _baseline(model, dataset, labels, split)
+        comparators.append(Comparator.of_model(BASELINE, trees, given.labels))
+
+    is_continuous = any(first < last for first, last in hours.spans)
+    silence = analysis.silence if is_continuous else None
+    judge = _Judge(dataset, given, comparators, groups, analysis.thresholds, silence, {})
+    tasks = {task.name: judge.task(task) for task in labels.targets}
+    warnings += [*_too_few_outcomes(tasks), *_unsaved_definitions(model, labels)]
     warnings += [doubt] if doubt else []
     for warning in warnings:
         logger.warning(warning)
-    if found.withheld:
-        warnings.append(f"Scored without what is on another scale: {', '.join(found.withheld)}.")
+    not_tested = len(labels.stay_ids) - len(held_out.stay_ids)
     return Evaluation(
         model=model.name,
         version=model.version,
         source=dataset.manifest.source,
         synthetic=dataset.manifest.synthetic,
         hours=hours.single or str(hours),
-        held_out=False if all_stays else None if doubt else True,
-        stays=len(scored.stay_ids),
-        tasks=results,
+        held_out=False if analysis.all_stays else None if doubt else True,
+        stays=len(given.labels.stay_ids),
+        silence=silence,
+        baseline_method=method,
+        findings=findings(tasks),
         warnings=[*warnings, *(f"From training: {warning}" for warning in model.warnings)],
+        tasks=tasks,
+        flow=labels.attrition | {"not held out for testing": not_tested} | refused,
+        history=model.history,
         log=model.log,
+        predictions=prediction_table(given.labels, given.risks, comparators),
     )
 
 
 def shared_tasks(model: TrainedModel, labels: Labels) -> list[Target]:
-    """List the labels' tasks that the model has a head for."""
+    """List the labels' tasks that the model predicts."""
     if tasks := [task for task in labels.targets if task in model.targets]:
         return tasks
-    wanted, known = (", ".join(t.name for t in some) for some in (labels.targets, model.targets))
-    if {task.name for task in labels.targets} & {task.name for task in model.targets}:
-        raise InputError(f"The labels of {wanted} have other classes than {model.name} learned.")
-    raise InputError(f"{model.name} gives no risk of {wanted}. Its tasks are: {known or 'none'}.")
+    learned = {task.name: task for task in model.targets}
+    for task in (task for task in labels.targets if task.name in learned):
+        raise InputError(
+            f"{model.name} learned {task.name} as {_in_words(learned[task.name])}, but these "
+            f"labels give it as {_in_words(task)}."
+        )
+    raise InputError(
+        f"{model.name} does not predict {', '.join(task.name for task in labels.targets)}. "
+        f"It predicts {', '.join(learned) or 'nothing'}; `finetune` can teach it other tasks."
+    )
 
 
-def risk_matrix(task: Target, risks: pa.Table) -> Array:
-    return np.column_stack([risks[column].to_numpy() for column in task.risk_columns])
+def _in_words(task: Target) -> str:
+    if task.classes:
+        return f"the classes {', '.join(task.classes)}"
+    return "an amount" if task.kind == "regression" else "0 or 1"
 
 
-def _baseline(model: TrainedModel, data: SplitDataset, labels: Labels) -> pa.Table:
-    logger.info("Fitting the LightGBM baseline on the training part.")
-    draw_times = model.tokenizer.settings.draw_times
-    return baseline_risks(data.dataset, labels, data.parts, draw_times=draw_times)
+def _held_out(
+    model: TrainedModel,
+    dataset: Dataset,
+    labels: Labels,
+    split: SplitDataset | None,
+    all_stays: bool,
+) -> tuple[Labels, str | None]:
+    """Return the labels to test on, and why the model may have seen some of their stays."""
+    tested = labels.of_stays(split.stay_ids("test")) if split else labels
+    doubt: str | None = "Any stays that the model was trained on are scored too, and flatter it."
+    if not all_stays:
+        unseen = unseen_stays(model, dataset, split)
+        tested, doubt = tested.of_stays(unseen.stay_ids), unseen.doubt
+    if not tested:
+        raise InputError(
+            f"None of the cohort's {len(labels.stay_ids):,} stays is held out for testing. Name "
+            "other test stays with --splits, or score them regardless with --all-stays."
+        )
+    return tested, doubt
 
 
 def _given(
-    model: TrainedModel, dataset: Dataset, labels: Labels, found: Predictions
-) -> tuple[Labels, pa.Table, list[str]]:
-    """Keep the labels and risks that a user would be given, and say why any are not."""
-    stays = dataset.stay_table.take(labels.stay_rows(dataset.stay_table))
-    reasons = eligibility.reasons(model, stays, labels.hours, found)
-    why = "; ".join(reason for reason, _ in Counter(reasons.drop_null().to_pylist()).most_common())
+    model: TrainedModel, dataset: Dataset, labels: Labels
+) -> tuple[_Given, dict[str, int], list[str]]:
+    """Predict, count by reason the stays that get no risk at any hour, and warn of them."""
+    found = predict(model, dataset, labels.hours, labels.table["stay_id"])
+    stay_rows = labels.stay_rows(dataset.stay_table)
+    # A row for each hour of every stay would make the ids the largest thing in memory.
+    stays = dataset.stay_table.drop_columns(["stay_id", "patient_id", "hospital_stay_id", "site"])
+    reasons = eligibility.reasons(model, stays.take(stay_rows), labels.hours, found)
+    why = "; ".join(reasons.drop_null().unique().to_pylist())
     if not reasons.null_count:
         when = labels.question.hours.phrase()
         raise InputError(f"{model.name} gives no risk for these stays at {when}: {why}.")
-    refused = len(labels.where(reasons.is_valid()).stay_ids)
-    # Reports show no count under 10.
-    count = f"{refused:,}" if refused >= 10 else "A few"
-    when = "" if labels.question.hours.single else " at some hours"
-    warnings = [f"{count} stays get no risk{when}, so it is not scored. The reason: {why}."]
-    has_risk = reasons.is_null()
-    return labels.where(has_risk), found.risks.filter(has_risk), warnings if why else []
+    has_risk = reasons.is_null().to_numpy(zero_copy_only=False)
+    firsts = np.flatnonzero(changes(stay_rows))
+    lost = firsts[~np.logical_or.reduceat(has_risk, firsts)]
+    refused = Counter(f"given no risk: {reason}" for reason in reasons.take(lost).to_pylist())
+
+    warnings = []
+    if why:
+        count = len(np.unique(stay_rows[~has_risk]))
+        # Reports show no count under 10.
+        some = f"{count:,}" if count >= MIN_OUTCOMES else "a few"
+        left_out = "they" if labels.question.hours.single else "those hours"
+        when = "" if labels.question.hours.single else " at some hours"
+        warnings.append(
+            f"The model gives no risk for {some} stays{when}, so {left_out} are not scored. "
+            f"The reason: {why}."
+        )
+    if found.withheld:
+        warnings.append(
+            f"The model was not given {', '.join(found.withheld)}, whose values are on another "
+            "scale here than in its training. Check their units with `inspect`."
+        )
+    given = _Given(labels.where(has_risk), found.risks.filter(has_risk), found.variables[has_risk])
+    return given, dict(refused), warnings
+
+
+def _baseline(
+    model: TrainedModel, dataset: Dataset, labels: Labels, split: SplitDataset | None
+) -> tuple[pa.Table, str]:
+    """Fit the trees on a split's training part. With no split, folds give every stay a risk."""
+    splits, method = [split], "on the split's training part"
+    if split is None:
+        folds = range(1, BASELINE_FOLDS + 1)
+        rules = (SplitRule(test=1 / BASELINE_FOLDS, fold=fold) for fold in folds)
+        splits = [SplitDataset.of(dataset, rule) for rule in rules]
+        method = f"on this data, in {BASELINE_FOLDS} folds by patient"
+    logger.info(f"Fitting the {BASELINE} baseline {method}.")
+    parts = (one.parts for one in splits if one)
+    draw_times = model.tokenizer.settings.draw_times
+    return baseline_risks(dataset, labels, *parts, draw_times=draw_times), method
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Works out one task's figures at a time."""
+
+    dataset: Dataset
+    given: _Given
+    comparators: list[Comparator]
+    groups: dict[str, Groups]
+    thresholds: Sequence[float]
+    silence: float | None
+    onsets: dict[str, Array]
+
+    def task(self, task: Target) -> TaskEvaluation:
+        stay_table = self.dataset.stay_table
+        scored, rows = scored_rows(task, self.given.labels, self.given.risks, stay_table)
+        scores = scored.measure()
+        if not scores.is_judged:
+            return TaskEvaluation(task, scores)
+        compared = (one for one in self.comparators if task in one.values)
+        by_hour = dict(Groups.by_hour(scored.hours).judged(scored))
+        classes = {name: scored.column(number) for number, name in enumerate(task.classes)}
+        is_binary, onsets = task.kind == "binary", self.onsets.get(task.name)
+        points = operating_points(
+            scored,
+            self.thresholds if is_binary else (),
+            self.silence,
+            None if onsets is None else onsets[rows],
+        )
+        return TaskEvaluation(
+            task,
+            scores,
+            curves=Curves.of(scored),
+            comparisons={one.name: _comparison(scored, one, task, rows) for one in compared},
+            subgroups={by: one.of(scored.stays).measure(scored) for by, one in self.groups.items()},
+            classes={
+                name: one.measure() for name, one in classes.items() if one.counts().is_judged
+            },
+            by_hour={name: one.measure() for name, one in by_hour.items()},
+            median_hours={name: float(np.median(one.hours)) for name, one in by_hour.items()},
+            thresholds=points,
+            cohort=describe(scored, stay_table, self.given.variables[rows], by_outcome=is_binary),
+        )
+
+
+def scored_rows(
+    task: Target, labels: Labels, risks: pa.Table, stay_table: pa.Table
+) -> tuple[Scored, Numbers]:
+    """Return a task's labelled predictions, and their rows in `labels`."""
+    patient_ids = pc.coalesce(stay_table["patient_id"], stay_table["stay_id"]).combine_chunks()
+    patients = patient_ids.dictionary_encode().indices.to_numpy()
+    stays = labels.stay_rows(stay_table)
+    scored = Scored(
+        task.indicators(labels.table),
+        risk_matrix(task, risks),
+        patients[stays],
+        stays,
+        labels.hours,
+        "regression" if task.kind == "regression" else "risk",
+    )
+    rows = np.flatnonzero(~np.isnan(scored.truth[:, 0]))
+    return scored[rows], rows
+
+
+def _comparison(scored: Scored, comparator: Comparator, task: Target, rows: Numbers) -> Comparison:
+    values = comparator.values[task][rows]
+    shared = np.isfinite(values).all(1)
+    ours = scored[shared]
+    theirs = replace(ours, risks=values[shared], kind=comparator.kind(task))
+    return Comparison(*ours.compare(theirs), Curves.of(ours), Curves.of(theirs))
 
 
 def _unsaved_definitions(model: TrainedModel, labels: Labels) -> list[str]:
@@ -209,45 +301,10 @@ def _unsaved_definitions(model: TrainedModel, labels: Labels) -> list[str]:
     return [warning] if names else []
 
 
-def _evaluate_task(
-    task: Target, labels: pa.Table, stays: pa.Table, given: pa.Table, trees: pa.Table | None
-) -> TaskEvaluation:
-    labelled = labels[task.name].is_valid().to_numpy()
-    truth, risks = task.indicators(labels)[labelled], risk_matrix(task, given)[labelled]
-    stays = stays.filter(labelled)
-    patient_ids = pc.coalesce(stays["patient_id"], stays["stay_id"]).combine_chunks()
-    patients = patient_ids.dictionary_encode().indices.to_numpy()
-    stay = stays["stay_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-
-    subgroups: dict[str, dict[str, Scores]] = {"sex": {}, "age": {}, "site": {}}
-    for by, name, rows in _subgroups(stays):
-        if not rows.all() and count_outcomes(truth[rows], stay[rows]) >= MIN_OUTCOMES:
-            subgroups[by][name] = measure(truth[rows], risks[rows], patients[rows], stay[rows])
-    result = TaskEvaluation(task, measure(truth, risks, patients, stay), subgroups, truth, risks)
-    if trees is None:
-        return result
-    theirs = risk_matrix(task, trees)[labelled]
-    return replace(
-        result,
-        baseline_risks=theirs,
-        baseline=measure(truth, theirs, patients),
-        difference=measure(truth, risks, patients, minus=theirs),
-    )
-
-
-def _subgroups(stays: pa.Table) -> Iterator[tuple[str, str, npt.NDArray[np.bool_]]]:
-    ages = stays["age"].to_numpy()
-    for name, (youngest, limit) in AGE_BANDS.items():
-        yield "age", name, (ages >= youngest) & (ages < limit)
-    for by in ("sex", "site"):
-        for name in sorted(stays[by].unique().drop_null().to_pylist()):
-            yield by, name, pc.equal(stays[by], name).fill_null(False).to_numpy()
-
-
 def _too_few_outcomes(results: dict[str, TaskEvaluation]) -> list[str]:
-    few = [name for name, result in results.items() if result.scores.outcomes < MIN_OUTCOMES]
+    few = [name for name, result in results.items() if not result.scores.is_judged]
     warning = (
-        f"Too few outcomes to judge the model on {', '.join(few)}: the scored stays hold fewer "
-        f"than {MIN_OUTCOMES}. Any figure given is mostly chance."
+        f"Too few outcomes to judge the model on {', '.join(few)}. That takes at least "
+        f"{MIN_OUTCOMES} scored stays with the outcome, and {MIN_OUTCOMES} without."
     )
     return [warning] if few else []

@@ -50,11 +50,11 @@ def unseen_stays(
     )
 
 
-def training_rule(model: TrainedModel, dataset: Dataset) -> SplitRule:
-    """Return the rule that last split this data for the model, or else the usual one."""
+def training_rule(model: TrainedModel, dataset: Dataset) -> SplitRule | None:
+    """Return the rule that last split this data for the model, or None for an outside cohort."""
     stages = (stage for stage in reversed(model.history) if _may_overlap(stage, dataset))
     rule = next((stage.rule for stage in stages), None)
-    return SplitRule.from_json(rule) if rule and "file" not in rule else SplitRule()
+    return SplitRule.from_json(rule) if rule and "file" not in rule else None
 
 
 def split_seed(model: TrainedModel) -> int:

@@ -52,7 +52,7 @@ class Axis:
 @dataclass(frozen=True)
 class Histogram:
     axis: Axis
-    # Equally wide, from 0 to 1 of the tallest.
+    # Equally wide, from 0 to at most 1.
     heights: list[float]
 
 
@@ -61,9 +61,14 @@ class Line:
     name: str
     xs: Collection[float]
     ys: Collection[float]
-    # A class in the style sheet: model, baseline or guide.
+    # A class in the style sheet: model, second, third, fourth or guide.
     style: str = "model"
     dots: bool = False
+    # Each point's lower end, and each one's upper end.
+    interval: tuple[Collection[float], Collection[float]] | None = None
+
+    def columns(self) -> list[Collection[float]]:
+        return [self.xs, self.ys, *(self.interval or ())]
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,8 @@ class Plot:
     lines: list[Line]
     x_axis: Axis = Axis(0, 1)
     y_axis: Axis = Axis(0, 1)
+    # Drawn along the foot.
+    histogram: Histogram | None = None
 
     def points(self, line: Line, side: int) -> list[tuple[float, float]]:
         """Place a line in a square of `side` pixels, once for each half pixel that it visits."""
@@ -83,6 +90,14 @@ class Plot:
         )
         return [
             point for point, _ in groupby((round(2 * x) / 2, round(2 * y) / 2) for x, y in placed)
+        ]
+
+    def intervals(self, line: Line, side: int) -> list[list[float]]:
+        """Place each point's x, and the two ends of its interval."""
+        return [
+            [round(side * self.x_axis.clamped(x), 1)]
+            + [round(side * (1 - self.y_axis.clamped(end)), 1) for end in ends]
+            for x, _, *ends in zip(*line.columns(), strict=True)
         ]
 
 

@@ -84,6 +84,19 @@ def _is_risks(file: Path) -> bool:
     return all(f'"{column}"'.encode() in header for column in ("stay_id", *_RISK_BASIS))
 
 
+def _is_predictions(file: Path) -> bool:
+    if file.suffix.lower() == ".parquet":
+        schema = _parquet_schema(file)
+        has_labels = any(name.startswith("label.") for name in schema.names)
+        return has_labels and b"pandas" not in (schema.metadata or {})
+    return re.match(rb'"stay_id","hour",.*"label\.', _head(file)) is not None
+
+
+def _is_report_table(file: Path) -> bool:
+    first = rb'"(Task|Step|Metric|Threshold|Hours|Class|Group|Characteristic)","'
+    return re.match(first, _head(file)) is not None
+
+
 def _is_exported_task(file: Path) -> bool:
     """Users add tasks to a MEDS folder, so an export lists its own. Release 0.2.0 did not."""
     try:
@@ -97,6 +110,7 @@ _is_page: Final = _holds('<meta name="generator" content="pulse-interop')
 
 LABELS: Final = FileKind("label file", (".csv", ".parquet"), _is_labels)
 RISKS: Final = FileKind("file of risks", (".csv", ".parquet", ".ndjson"), _is_risks)
+PREDICTIONS: Final = FileKind("file of predictions", (".csv", ".parquet"), _is_predictions)
 PICTURE: Final = FileKind("picture", (".png", ".svg", ".pdf"), _holds("Matplotlib"))
 REPORT: Final = FileKind("report", (".html", ".htm"), _is_page)
 
@@ -114,7 +128,14 @@ MODEL: Final = FolderKind(
     resumes_from="checkpoint-*",
 )
 EVALUATION: Final = FolderKind(
-    "evaluation", {"metrics.json": _holds('"held_out"')}, {"report.html": _is_page}
+    "evaluation",
+    {"metrics.json": _holds('"held_out"')},
+    {
+        "report.html": _is_page,
+        "figures/*.svg": _holds("<desc>Made by pulse-interop"),
+        "figures/*.csv": _holds('"line","x","y","low","high"\n'),
+        "tables/*.csv": _is_report_table,
+    },
 )
 EXPERIMENT: Final = FolderKind(
     "experiment",

@@ -1,15 +1,17 @@
 import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from pulse_interop.evaluation.evaluation import Evaluation, TaskEvaluation
-from pulse_interop.reports.curves import Ranked, training_plots
-from pulse_interop.reports.evaluation import evaluation_page
-from pulse_interop.schemas.labels import Target
-from pulse_interop.training.metrics import measure
+import pulse_interop as pi
+from pulse_interop.reports.evaluation import write_evaluation
+from pulse_interop.reports.plots import training_plots
+from tests.training.judged import QUICK, hospital
 
 SCRIPT = "<script>alert(1)</script>"
 LOG = [
@@ -20,75 +22,86 @@ LOG = [
 ]
 
 
-def calibrated(stays, classes=1):
-    random = np.random.default_rng(0)
-    risks = random.beta(1, 4, (stays, classes))
-    return (random.random(risks.shape) < risks).astype(float), risks
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """An evaluation of a binary task, one of three classes, and one with 3 outcomes."""
+    stays = hospital().stays()
+    died = stays["died_in_hospital"].astype(int)
+    labels = stays[["stay_id"]].assign(
+        died=died, grade=died + (stays["age"] > 60), rare=(stays.index < 3).astype(int)
+    )
+    model = pi.finetune(hospital(), preset="tiny", labels=labels, epochs=2, settings=QUICK)
+    result = pi.evaluate(
+        model,
+        hospital(),
+        labels=labels,
+        all_stays=True,
+        compare=stays[["stay_id"]].assign(**{"=1+1": stays["age"]})[:200],
+        by=stays[["stay_id"]].assign(ward=np.where(stays.index < 203, SCRIPT, "other")),
+    )
+    result = replace(result, tasks={SCRIPT: result.tasks["died"]} | result.tasks)
+    folder = tmp_path_factory.mktemp("evaluation")
+    write_evaluation(result, folder)
+    return result, folder
 
 
-def task(target, truth, risks, baseline=False):
-    patients = np.arange(len(truth))
-    scores = measure(truth, risks, patients)
-    if not baseline:
-        return TaskEvaluation(target, scores, {"site": {}}, truth, risks)
-    theirs = np.full_like(risks, 0.2)
-    subgroups = {"site": {SCRIPT: measure(truth[:203], risks[:203], patients[:203])}}
-    compared = measure(truth, theirs, patients), measure(truth, risks, patients, minus=theirs)
-    return TaskEvaluation(target, scores, subgroups, truth, risks, theirs, *compared)
-
-
-def test_the_curves_of_a_worked_example():
-    risks = np.repeat([0.8, 0.5, 0.2], [10, 20, 10])
-    truth = np.repeat([1, 0, 1, 0, 1, 0], [7, 3, 8, 12, 1, 9])
-    ranked = Ranked.in_groups(truth, risks, most=200)
-    assert np.allclose(ranked.roc(), [[0, 3 / 24, 15 / 24, 1], [0, 7 / 16, 15 / 16, 1]])
-    assert np.allclose(ranked.precision_recall(), [[7 / 16, 15 / 16, 1], [0.7, 0.5, 0.4]])
-    assert np.allclose(ranked.calibration(), [[0.8, 0.5, 0.2], [0.7, 0.4, 0.1]])
-    assert np.allclose(ranked.net_benefit(), [[0.8, 0.5, 0.2], [-5 / 40, 0, 10 / 40]])
-
-
-def test_the_drawn_roc_has_the_true_area_and_no_step_of_under_ten_stays():
-    truth, risks = map(np.ravel, calibrated(1003))
-    ranked = Ranked.in_groups(truth, risks, most=200)
-    false, true = ranked.roc()
-    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(truth, risks), abs=0.002)
-    assert np.diff(ranked.stays, prepend=0).min() >= 10
-
-
-def test_each_run_of_training_has_its_own_curves():
-    assert [(plot.title, len(plot.lines)) for plot in training_plots(LOG)] == [
-        ("Pretraining: Loss", 2),
-        ("Fine-tuning: Loss", 1),
-        ("Fine-tuning: AUROC", 1),
-        ("Fine-tuning: Loss", 1),
+def test_each_run_of_training_has_its_own_curves_which_name_its_data():
+    stages = ("pretrain", "a"), ("pretrain", "b"), ("finetune", "c"), ("finetune", "d")
+    history = [SimpleNamespace(stage=stage, source=source, stays=20) for stage, source in stages]
+    assert [(plot.title, len(plot.lines)) for plot in training_plots(LOG, history).values()] == [
+        ("Pretraining on 20 stays of a and 20 stays of b", 2),
+        ("Fine-tuning on 20 stays of c", 1),
+        ("Fine-tuning on 20 stays of c", 1),
+        ("Fine-tuning on 20 stays of d", 1),
     ]
 
 
-def test_the_page_works_offline_keeps_text_as_text_and_hides_small_counts(tmp_path, shown):
-    rare = (np.arange(100) < 3).astype(float)[:, None]
-    tasks = {
-        SCRIPT: task(Target(SCRIPT), *calibrated(400), baseline=True),
-        "classes": task(Target("classes", "multilabel", ("a", "b")), *calibrated(100, 2)),
-        "rare": task(Target("rare"), rare, calibrated(100)[1]),
-    }
-    result = Evaluation("model", "abc", "site", False, 24, True, 400, tasks, ["=1+1"], LOG)
-    (tmp_path / "report.html").write_text(evaluation_page(result), encoding="utf-8")
-    page = shown(tmp_path / "report.html")
-
+def test_the_page_works_offline_keeps_text_as_text_and_hides_small_counts(written, shown):
+    result, folder = written
+    page = shown(folder / "report.html")
     assert page.locator("script").count() == 0
-    assert page.locator("#task-1 h2").inner_text() == SCRIPT
-    assert page.locator("#task-1 figcaption").all_inner_texts() == [
-        *("ROC", "Precision and recall", "Calibration", "Decision curve")
+    assert page.locator("#task-1 h2").inner_text().startswith(SCRIPT)
+    assert page.locator("#task-1 figcaption").all_inner_texts()[:5] == [
+        *("ROC", "Precision and recall", "Calibration", "Decision curve"),
+        "ROC, where there is =1+1",
     ]
     assert page.locator("#task-1 polyline.model").first.bounding_box()["width"] > 150
-    assert tasks[SCRIPT].difference.text("auroc") in page.locator("#task-1").inner_text()
-    assert page.locator(".subgroups td").first.inner_text() == "about 200"
-    assert page.locator("#task-2 figure").count() == 3
-    assert page.locator("#task-3").count() == 0
+    for drawn in ("path.interval", "path.spread"):
+        assert page.locator(f"#task-1 {drawn}").first.bounding_box()["height"] > 10
+    difference = result.tasks["died"].comparisons["=1+1"].difference.text("auroc")
+    assert "=1+1" in page.locator("#summary thead").inner_text()
+    assert difference in page.locator("#summary").inner_text()
+    ward = page.locator("#task-1 .subgroups tr", has_text=SCRIPT)
+    assert ward.locator("td").first.inner_text() == "about 200"
+    assert page.locator("#task-3 .classes tbody th").all_inner_texts() == ["0", "1", "2"]
+    assert page.locator("#task-4").count() == 0
     assert page.locator("#summary tr").last.locator("td").all_inner_texts() == [
-        *("100", "<10", "too few outcomes to judge")
+        *("300", "<10", "too few outcomes to judge")
     ]
-    assert page.locator("#training figure").count() == 4
+    page.set_viewport_size({"width": 375, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_each_figure_is_a_picture_of_its_own_beside_its_data(written, shown):
+    result, folder = written
+    pictures = sorted(folder.glob("figures/*.svg"))
+    assert len(pictures) == shown(folder / "report.html").locator("figure").count()
+    assert [file.with_suffix(".svg") for file in sorted(folder.glob("figures/*.csv"))] == pictures
+    picture = shown(folder / "figures/died-roc-_1_1.svg")
+    assert picture.locator("parsererror").count() == 0
+    assert "=1+1" in picture.locator("text").all_text_contents()
+
+    points = pd.read_csv(folder / "figures/died-roc-_1_1.csv").groupby("line")
+    assert sorted(points.groups) == ["'=1+1", "chance", "model"]
+    model, rows = points.get_group("model"), result.predictions.to_pandas()[:200]
+    area = roc_auc_score(rows["label.died"], rows["died"])
+    assert np.trapezoid(model["y"], model["x"]) == pytest.approx(area, abs=0.01)
+
+
+def test_each_class_is_judged_against_the_rest(written):
+    rows, task = written[0].predictions.to_pandas(), written[0].tasks["grade"]
+    area = roc_auc_score(rows["label.grade"] == "2", rows["grade.2"])
+    assert task.classes["2"].values["auroc"] == pytest.approx(area)
 
 
 def test_the_page_needs_none_of_the_conversion_stack():

@@ -13,7 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.evaluation.evaluation import risk_matrix, shared_tasks
+from pulse_interop.evaluation.comparators import risk_matrix
+from pulse_interop.evaluation.evaluation import shared_tasks
+from pulse_interop.evaluation.metrics import measure
 from pulse_interop.evaluation.provenance import unseen_stays
 from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import TrainedModel, load_trained
@@ -24,7 +26,7 @@ from pulse_interop.schemas.labels import Target
 from pulse_interop.tasks.labels import Labels
 from pulse_interop.tasks.splits import Split, SplitDataset, SplitRule
 from pulse_interop.training.finetuning import finetune
-from pulse_interop.training.metrics import Array, measure
+from pulse_interop.training.metrics import Array
 from pulse_interop.training.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -136,7 +138,7 @@ def scored(task: Target, labels: Labels, risks: Array) -> Row:
     truth = task.indicators(labels.table)
     labelled = ~np.isnan(truth[:, 0])
     stay = labels.table["stay_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    scores = measure(truth[labelled], risks[labelled], stay_N=stay[labelled])
+    scores = measure(truth[labelled], risks[labelled], stays=stay[labelled])
     return {"task": task.name, "stays": scores.stays, "outcomes": scores.outcomes} | scores.values
 
 
