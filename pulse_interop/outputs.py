@@ -133,7 +133,7 @@ class Output:
             ]
             for patterns in (kind.marks, kind.other_files)
         )
-        files = [*marks, *others]
+        files = list(dict.fromkeys([*marks, *others]))
         inside = [given for given in self._inputs if given.is_relative_to(str(self.path))]
         if any(file.is_relative_to(given) for given in inside for file in files):
             raise self._is_input()

@@ -22,11 +22,13 @@ from pulse_interop.evaluation.thresholds import USUAL_SILENCE, USUAL_THRESHOLDS
 from pulse_interop.model.trained import load_trained
 from pulse_interop.reports.evaluation import write_evaluation
 from pulse_interop.schemas import written
+from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.writing import write_table
 from pulse_interop.tasks.cohorts import CohortLike
-from pulse_interop.tasks.hours import USUAL_HOUR, Hours, HoursLike
+from pulse_interop.tasks.hours import USUAL_HOUR, Floats, Hours, HoursLike
 from pulse_interop.tasks.label_files import LabelFile
+from pulse_interop.tasks.labels import Labels
 from pulse_interop.tasks.question import Question
 from pulse_interop.tasks.splits import SplitLike, as_split
 from pulse_interop.tasks.stay_files import StayFile, TableLike
@@ -61,9 +63,10 @@ def evaluate(
     By default the tasks, their definitions and the cohort are the model's own, and `hours` is 24
     or the nearest that it was trained for. `out` is a folder for the figures and the page.
 
-    `baseline` trains LightGBM to compare with, and `compare` names tables of other scores. `by` is
-    a table of each stay's subgroups. `threshold` is one or more risks to act on, and `silence` the
-    hours after an alarm without another. `predictions` is a file for each stay's risks and labels.
+    `baseline` trains LightGBM to compare with, and `compare` is "sofa", a table of other scores, or
+    a list of those. `by` is a table of each stay's subgroups. `threshold` is one or more risks to
+    act on, and `silence` the hours after an alarm without another. `predictions` is a file for each
+    stay's risks and labels.
     """
     trained = model.trained if isinstance(model, Model) else load_trained(model, device)
     if (saved := trained.question) is None:
@@ -76,21 +79,23 @@ def evaluate(
         asked = parse_label_file(labels, tasks, hours, cohort)
     if not 0 <= silence <= MAX_HOURS:
         raise InputError(f"--silence must be from 0 to {MAX_HOURS:,} hours, not {silence:g}.")
-    compared = (
-        [] if compare is None else compare if isinstance(compare, list | tuple) else [compare]
-    )
+    several = compare if isinstance(compare, list | tuple) else [compare]
+    compared = [one for one in several if one is not None]
+    files = [one for one in compared if not (isinstance(one, str) and one.lower() == "sofa")]
     analysis = evaluation.Analysis(
         split=None if splits is None else as_split(splits, split_seed(trained)),
         all_stays=all_stays,
         baseline=baseline,
-        score_files=[StayFile.read(one, "scores") for one in compared],
+        score_files=[StayFile.read(one, "scores") for one in files],
         group_file=None if by is None else StayFile.read(by, "subgroups"),
         thresholds=_thresholds(threshold),
         silence=silence,
+        sofa=_sofa if len(files) < len(compared) else None,
+        onsets=_onsets,
     )
     given = Input(data, source, mapping, options)
 
-    inputs = [*given.locations, model, tasks, labels, splits, compared, by]
+    inputs = [*given.locations, model, tasks, labels, splits, files, by]
     with (
         writing_predictions(predictions, out, overwrite, inputs) as file,
         writing(out, written.EVALUATION, overwrite, inputs) as folder,
@@ -118,6 +123,21 @@ def writing_predictions(
         )
     with writing(file, written.PREDICTIONS, overwrite, inputs) as draft:
         yield draft
+
+
+def _sofa(dataset: Dataset, labels: Labels) -> Floats:
+    from pulse_interop.tasks.sofa import total_sofa
+
+    return total_sofa(dataset, labels.stay_rows(dataset.stay_table), labels.hours)
+
+
+def _onsets(dataset: Dataset, labels: Labels) -> dict[str, Floats]:
+    """A user's own labels say nothing of when their events began."""
+    if not any(labels.question.tasks.values()):
+        return {}
+    from pulse_interop.tasks.labelling import onsets
+
+    return onsets(dataset, labels)
 
 
 def _resolved(path: str | Path) -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pulse_interop.api.evaluate import writing_predictions
 from pulse_interop.api.inputs import Input
 from pulse_interop.api.labels import labels_of
 from pulse_interop.api.predict import Model
@@ -25,7 +26,7 @@ from pulse_interop.schemas import written
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tasks.cohorts import CohortLike
 from pulse_interop.tasks.hours import USUAL_HOUR, Hours, HoursLike
-from pulse_interop.tasks.splits import SplitLike, as_split
+from pulse_interop.tasks.splits import SplitLike, SplitRule, as_split
 from pulse_interop.tasks.stay_files import TableLike
 from pulse_interop.training.settings import Settings, read_settings
 
@@ -35,7 +36,7 @@ def experiment(
     data: object,
     out: str | Path,
     *,
-    values: str | Iterable[object] | None = None,
+    values: str | float | Iterable[object] | None = None,
     seeds: int = 3,
     start: ModelLike | None = None,
     preset: str | None = None,
@@ -45,6 +46,8 @@ def experiment(
     cohort: CohortLike | None = None,
     splits: "SplitLike | None" = None,
     all_stays: bool = False,
+    baseline: bool = False,
+    predictions: str | Path | None = None,
     epochs: int | None = None,
     device: str | None = None,
     config: str | Path | None = None,
@@ -58,14 +61,23 @@ def experiment(
 
     `values` replaces the study's own folds, percentages, hours and so on. The training options are
     those of `finetune`. Called again, it does only the runs that `out` lacks.
+
+    Cross-validation also takes `splits="site"` for folds by hospital, `baseline` to train LightGBM
+    on each fold, and a file for the out-of-fold `predictions`.
     """
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}. The studies are: {', '.join(STUDIES)}.")
     if seeds < 1:
         raise InputError(f"`seeds` must be 1 or more, not {seeds}.")
     study = STUDIES[name]
-    listed = values or study.values
-    texts = [str(one).strip() for one in (listed.split(",") if isinstance(listed, str) else listed)]
+    listed = study.values if values is None else values
+    several = listed if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
+    texts = [text.strip() for one in several for text in str(one).split(",")]
+    has_folds = name == "cross-validation"
+    if (baseline or predictions) and not has_folds:
+        raise InputError("--baseline and --predictions are for the study cross-validation only.")
+    if predictions and len(texts) > 1:
+        raise InputError("--predictions needs one number of folds in --values.")
     changed = overrides(settings, {"finetune.epochs": epochs, "device": device})
     if not (start or preset or "preset" in {**changed, **read_settings(config)}):
         preset = study.preset
@@ -79,11 +91,16 @@ def experiment(
     when = USUAL_HOUR if hours is None and labels is None else hours
     asked = training_question(plan, tasks, when, cohort, labels)
     split = None if splits is None else as_split(splits, plan.split_seed)
+    by_site = has_folds and isinstance(split, SplitRule) and split.test_sites == ()
     given = Input(data, source, mapping, options)
     inputs = [*given.locations, start, tasks, labels, splits, config]
     # The same experiment goes on in its folder, so `conduct` decides whether it may be replaced.
     output = Output(out, written.EXPERIMENT, overwrite=True, inputs=inputs)
-    with output.claimed(), given.opened(earlier) as dataset:
+    with (
+        writing_predictions(predictions, out, overwrite, inputs) as file,
+        output.claimed(),
+        given.opened(earlier) as dataset,
+    ):
         whole = Experiment(
             study=name,
             dataset=dataset,
@@ -91,8 +108,10 @@ def experiment(
             labels_at=lambda hour: labels_of(dataset, replace(asked, hours=Hours.parse(hour))),
             settings_with=settings_with,
             start=earlier,
-            split=split,
+            split=None if by_site else split,
             all_stays=all_stays,
             output=output,
+            folds_by_site=by_site,
+            baseline=baseline,
         )
-        return conduct(whole, texts, seeds, overwrite=overwrite)
+        return conduct(whole, texts, seeds, overwrite=overwrite, predictions=file)

@@ -35,7 +35,7 @@ def evaluate(
     ] = False,
     compare: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A table of stay_id and other scores; repeatable."),
+        typer.Option(metavar="FILE", help="sofa, or a table of stay_id and scores; repeatable."),
     ] = None,
     by: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of stay_id and subgroups.")

@@ -32,8 +32,15 @@ def experiment(
     hours: Annotated[str | None, typer.Option(metavar="H", help="By default 24.")] = None,
     labels: options.Labels = None,
     cohort: options.Cohort = None,
-    splits: options.Splits = None,
+    splits: Annotated[
+        str | None,
+        typer.Option(metavar="CSV", help=f"{options.SPLITS} Cross-validation takes only site."),
+    ] = None,
     all_stays: options.AllStays = False,
+    baseline: Annotated[
+        bool, typer.Option("--baseline", help="Cross-validation: train LightGBM on each fold too.")
+    ] = False,
+    predictions: options.Predictions = None,
     epochs: options.Epochs = None,
     device: options.Device = None,
     config: options.Config = None,
@@ -45,19 +52,22 @@ def experiment(
     """Run one of the paper's studies on your data. Run it again to resume."""
     from pulse_interop.api import experiment as api
     from pulse_interop.cli.printing import console, print_table
+    from pulse_interop.evaluation.experiments.plots import metrics_of
 
     summary = api.experiment(**options.keywords(context))
     varied = summary.columns[2]
-    headers = ["Model", varied.replace("_", " ").capitalize(), "Runs", "AUROC", "Average precision"]
+    headers = ["Model", varied.replace("_", " ").capitalize(), "Runs"]
     for task, table in summary.groupby("task"):
         console.print(f"\n{task}", style="bold")
         rows = (
             [row["model"], row[varied], row["runs"]]
-            + [_spread(row, metric) for metric in ("auroc", "average_precision")]
+            + [_spread(row, metric) for metric in metrics_of(table)]
             for row in table.to_dict("records")
         )
-        print_table(headers, rows)
+        print_table([*headers, *metrics_of(table).values()], rows)
     console.print(f"\nWrote summary.csv, runs.csv and plot.png in {out}")
+    if predictions:
+        console.print(f"Wrote {predictions}, which holds patient data.")
 
 
 def _spread(row: Any, metric: str) -> str:

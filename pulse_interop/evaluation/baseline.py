@@ -1,6 +1,6 @@
 """The baseline to beat: LightGBM, trained on the same stays, hours and labels."""
 
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 import numpy.typing as npt
@@ -101,7 +101,7 @@ def _fitted(
     targets: list[Target],
     train: Mask,
     validation: Mask,
-    settings: dict[str, object],
+    settings: dict[str, Any],
 ) -> dict[str, "Booster | float"]:
     """Fit trees for each risk column, or a constant where there is nothing to learn."""
     import lightgbm

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -54,6 +54,9 @@ class Analysis:
     group_file: StayFile | None = None
     thresholds: Sequence[float] = USUAL_THRESHOLDS
     silence: float = USUAL_SILENCE
+    # These need the task language, which a host that only trains and evaluates may lack.
+    sofa: Callable[[Dataset, Labels], Array] | None = None
+    onsets: Callable[[Dataset, Labels], Mapping[str, Array]] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,9 @@ def evaluate(
         for file in analysis.score_files
         for comparator in file_comparators(file, dataset.stay_table, given.labels)
     ]
+    if analysis.sofa:
+        totals = analysis.sofa(dataset, given.labels)
+        comparators.append(Comparator.of_score("SOFA", totals, given.labels))
     require_distinct_names([one.name for one in comparators] + [BASELINE] * analysis.baseline)
     method = None
     if analysis.baseline:
@@ -91,7 +97,8 @@ def evaluate(
 
     is_continuous = any(first < last for first, last in hours.spans)
     silence = analysis.silence if is_continuous else None
-    judge = _Judge(dataset, given, comparators, groups, analysis.thresholds, silence, {})
+    onsets = analysis.onsets(dataset, given.labels) if is_continuous and analysis.onsets else {}
+    judge = _Judge(dataset, given, comparators, groups, analysis.thresholds, silence, onsets)
     tasks = {task.name: judge.task(task) for task in labels.targets}
     warnings += [*_too_few_outcomes(tasks), *_unsaved_definitions(model, labels)]
     warnings += [doubt] if doubt else []
@@ -225,11 +232,11 @@ class _Judge:
     groups: dict[str, Groups]
     thresholds: Sequence[float]
     silence: float | None
-    onsets: dict[str, Array]
+    onsets: Mapping[str, Array]
 
     def task(self, task: Target) -> TaskEvaluation:
         stay_table = self.dataset.stay_table
-        scored, rows = scored_rows(task, self.given.labels, self.given.risks, stay_table)
+        scored, rows = _scored_rows(task, self.given.labels, self.given.risks, stay_table)
         scores = scored.measure()
         if not scores.is_judged:
             return TaskEvaluation(task, scores)
@@ -259,7 +266,7 @@ class _Judge:
         )
 
 
-def scored_rows(
+def _scored_rows(
     task: Target, labels: Labels, risks: pa.Table, stay_table: pa.Table
 ) -> tuple[Scored, Numbers]:
     """Return a task's labelled predictions, and their rows in `labels`."""
@@ -280,7 +287,7 @@ def scored_rows(
 
 def _comparison(scored: Scored, comparator: Comparator, task: Target, rows: Numbers) -> Comparison:
     values = comparator.values[task][rows]
-    shared = np.isfinite(values).all(1)
+    shared = np.flatnonzero(np.isfinite(values).all(1))
     ours = scored[shared]
     theirs = replace(ours, risks=values[shared], kind=comparator.kind(task))
     return Comparison(*ours.compare(theirs), Curves.of(ours), Curves.of(theirs))

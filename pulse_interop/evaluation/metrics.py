@@ -232,4 +232,4 @@ def _intercept(truth_N: Array, logits_N: Array, resamples: Resamples) -> Array:
 
 
 def _sigmoid(logits: Array) -> Array:
-    return (1 + np.tanh(logits / 2)) / 2
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)

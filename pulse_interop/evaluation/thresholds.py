@@ -54,8 +54,8 @@ def operating_points(
         alarms = None
         if silence is not None:
             alarms = counts.of(_alarms(scored, raised(scored, flagged, silence), onsets, resamples))
-        stays = (count_distinct(scored.stays[rows]) for rows in (flagged, ~flagged))
-        points.append(OperatingPoint(threshold, *stays, scores, alarms))
+        over, under = (count_distinct(scored.stays[rows]) for rows in (flagged, ~flagged))
+        points.append(OperatingPoint(threshold, over, under, scores, alarms))
     return points
 
 

@@ -31,7 +31,8 @@ def task_plots(result: "Evaluation", task: "TaskEvaluation") -> dict[str, Plot]:
     if task.curves is None:
         return {}
     styles = dict(zip(result.comparators, cycle(_COMPARATOR_STYLES))) | {"model": "model"}
-    together, apart = {"model": task.curves}, {}
+    together = {"model": task.curves}
+    apart: dict[str, Plot] = {}
     for name, one in task.comparisons.items():
         if one.model_curves is None or one.other_curves is None:
             continue

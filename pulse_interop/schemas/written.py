@@ -140,7 +140,8 @@ EVALUATION: Final = FolderKind(
 EXPERIMENT: Final = FolderKind(
     "experiment",
     _named(".runs-*/*.json", ".runs-*/work/*"),
-    _named("runs.csv", "summary.csv", "plot.png", "method.json"),
+    _named("runs.csv", "summary.csv", "plot.png", "method.json")
+    | _named(".runs-*/*/*.json", ".runs-*/*/model.safetensors"),
     resumes_from="checkpoint-*",
 )
 # Other makers of MEDS or YAIB data write neither of the marks.

@@ -57,7 +57,9 @@ class Files(Tables):
         self, table: str, columns: Columns, optional: Columns | None = None, part: str | None = None
     ) -> Iterator[pa.Table]:
         files = self._part(table, part)
-        return prefetched(joined(_batches(self._path, files, columns, optional or {}, self._spelling)))
+        return prefetched(
+            joined(_batches(self._path, files, columns, optional or {}, self._spelling))
+        )
 
     def file_by_file(
         self, table: str, columns: Columns, optional: Columns, part: str | None = None

@@ -196,13 +196,29 @@ def test_many_hours_are_judged_by_hour_and_as_alarms():
     result = pi.evaluate(hourly, hospital(300, "elsewhere"), hours="4..30", threshold="30%")
     task, rows = result.tasks[TASK], result.predictions.to_pandas()
     assert (task.scores.stays, task.scores.predictions) == (300, len(rows))
-    assert list(task.by_hour)[1:] == ["7 to 12", "13 to 24", "25 to 30"]
+    assert list(task.by_hour) == ["9 to 12", "13 to 24", "25 to 30"]
     band = rows.query("13 <= hour <= 24")
     expected = roc_auc_score(band[f"label.{TASK}"], band[TASK])
     assert task.by_hour["13 to 24"].values["auroc"] == pytest.approx(expected)
     died = rows[rows[f"label.{TASK}"] == 1].groupby("stay_id")[TASK].max()
     alarms = task.to_json()["thresholds"]["0.3"]["alarms"]
     assert (alarms["events"], alarms["events_caught"]) == (len(died), (died >= 0.3).mean())
+    # The ward's deaths come at hour 120, but for the surprises, which have no time.
+    timed = hospital(300, "elsewhere").stays().dropna(subset="death_offset")["stay_id"]
+    caught = rows[rows["stay_id"].isin(timed) & (rows[f"label.{TASK}"] == 1) & (rows[TASK] >= 0.3)]
+    assert alarms["median_lead_hours"] == 120 - caught.groupby("stay_id")["hour"].min().median()
+
+
+def test_sofa_is_compared_as_it_was_known_at_the_hour():
+    result = pi.evaluate(model(), hospital(300, "elsewhere"), compare="SOFA")
+    rows = result.predictions.to_pandas().set_index("stay_id")
+    events = hospital(300, "elsewhere").events().query("offset <= 1")
+    worst = events.pivot_table("value", "stay_id", "event", "max").loc[rows.index]
+    cardiovascular = (worst["norepi_rate"] > 0.1) + 3
+    assert (rows[f"SOFA.{TASK}"] >= cardiovascular + (worst["crea"] >= 1.2)).all()
+    expected = roc_auc_score(rows[f"label.{TASK}"], rows[f"SOFA.{TASK}"])
+    found = result.tasks[TASK].comparisons["SOFA"].other.values
+    assert (found["auroc"], "brier" in found) == (pytest.approx(expected), False)
 
 
 def test_apache_is_compared_on_the_eicu_demo(demo, open_data):

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.image import imread
+from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 import pulse_interop as pi
@@ -13,12 +17,12 @@ from tests.training.judged import QUICK, hospital, model
 SITE = hospital(100, "elsewhere")
 
 
-def run(name, out, **arguments):
+def run(name, out, data=SITE, **arguments):
     """Run a study at a tiny size, and return the rows of its `runs.csv`."""
     tiny = {"seeds": 1, "epochs": 1, "settings": QUICK | {"pretrain.epochs": 1}}
     if not STUDIES[name].preset:
         tiny["start"] = model()
-    summary = pi.experiment(name, SITE, out, **tiny | arguments)
+    summary = pi.experiment(name, data, out, **tiny | arguments)
     assert len(pd.read_csv(out / "summary.csv")) == len(summary)
     assert imread(out / "plot.png")[..., :3].std() > 0.05
     return pd.read_csv(out / "runs.csv", dtype={STUDIES[name].varied: str})
@@ -30,6 +34,32 @@ def test_cross_validation_tests_every_stay_once_on_every_task(tmp_path):
     summary, by_task = pd.read_csv(tmp_path / "summary.csv"), runs.groupby("task")["auroc"]
     assert summary["auroc"].tolist() == pytest.approx(by_task.mean().tolist(), abs=2e-4)
     assert summary["auroc_sd"].tolist() == pytest.approx(by_task.std().tolist(), abs=2e-4)
+
+
+def test_folds_by_site_test_whole_sites_beside_the_trees_and_resume_to_the_same_risks(tmp_path):
+    sites = np.repeat(["A", "B, east", "C", "D"], [40, 30, 20, 10])
+    column = SITE.stay_table.column_names.index("site")
+    data = replace(SITE, stay_table=SITE.stay_table.set_column(column, "site", [sites]))
+    out, file = tmp_path / "out", tmp_path / "risks.csv"
+    asked = {"data": data, "values": 2, "splits": "site", "baseline": True}
+    runs = run("cross-validation", out, **asked)
+    assert runs["model"].tolist() == ["unsaved", "LightGBM"] * 2
+    assert runs["test_sites"].unique().tolist() == ["A; D", "B, east; C"]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(experiment, "finetune")
+        run("cross-validation", out, predictions=file, **asked)
+    risks = pd.read_csv(file).merge(data.stays())
+    assert sorted(risks["stay_id"]) == sorted(data.stays()["stay_id"])
+    assert (risks["fold"] == np.where(risks["site"].isin(["A", "D"]), 1, 2)).all()
+    areas = [
+        roc_auc_score(fold["label.mortality_hospital"], fold[column])
+        for _, fold in risks.groupby("fold")
+        for column in ("mortality_hospital", "LightGBM.mortality_hospital")
+    ]
+    assert runs["auroc"].tolist() == pytest.approx(areas, abs=1e-4)
+    run("transfer", out, values="0", overwrite=True)
+    assert not list(out.rglob("*.safetensors"))
 
 
 def test_transfer_sets_the_start_against_scratch_and_notes_a_run_with_nothing_to_learn(tmp_path):
@@ -117,13 +147,16 @@ def test_stays_that_the_starting_model_saw_are_not_tested(tmp_path):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("transfer", {"values": "10,150"}, "no percentage"),
+        ("transfer", {"values": "10,150"}, "from 0 to 100"),
         ("transfer", {"start": "scratch"}, "--from"),
-        ("windows", {"values": "12,day"}, "'day' is none"),
+        ("windows", {"values": "12,day"}, "numbers, not 'day'"),
         ("ablations", {"start": "scratch", "preset": "tiny"}, "has no unit embedding"),
         ("masking", {"values": "30/30"}, "four percentages"),
         ("long-stays", {"values": "middle"}, "one of first, last, fit"),
         ("cross-validation", {"values": "1"}, "2 or more"),
+        ("cross-validation", {"splits": "site"}, "Pass --values 2"),
+        ("cross-validation", {"splits": "fold=1/2"}, "draws its own folds"),
+        ("transfer", {"baseline": True}, "cross-validation only"),
     ],
 )
 def test_a_slip_is_refused_before_any_training(name, arguments, message, tmp_path):

@@ -76,8 +76,10 @@ def test_a_slope_that_no_finite_line_gives_is_none(risks):
 
 def test_intervals_are_as_wide_as_the_spread_between_samples():
     values = [measure(*sample(400, seed=seed)).values for seed in range(200)]
-    for name, (low, high) in measure(*sample(400), np.arange(400)).intervals.items():
-        assert high - low == pytest.approx(3.92 * np.std([one[name] for one in values]), rel=0.25)
+    intervals = [measure(*sample(400, seed=seed), np.arange(400)).intervals for seed in range(5)]
+    for name in values[0]:
+        width = np.diff([one[name] for one in intervals]).mean()
+        assert width == pytest.approx(3.92 * np.std([one[name] for one in values]), rel=0.2)
 
 
 def test_more_stays_of_the_same_patients_do_not_narrow_an_interval():

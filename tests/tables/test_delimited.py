@@ -15,7 +15,6 @@ from pulse_interop.tables import (
     TEXT,
     TIME,
     encoding,
-    encoding,
     file_batches,
     file_columns,
     read_file,

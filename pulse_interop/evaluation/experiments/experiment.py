@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from pulse_interop.evaluation.comparators import risk_matrix
 from pulse_interop.evaluation.evaluation import shared_tasks
-from pulse_interop.evaluation.metrics import measure
+from pulse_interop.evaluation.metrics import Kind, measure
 from pulse_interop.evaluation.provenance import unseen_stays
 from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import TrainedModel, load_trained
@@ -49,6 +49,9 @@ class Experiment:
     split: Split | None
     all_stays: bool
     output: Output
+    # For cross-validation alone.
+    folds_by_site: bool = False
+    baseline: bool = False
 
     @property
     def start_name(self) -> str:
@@ -75,7 +78,7 @@ class Experiment:
             "tasks": [task.name for task in self.labels.targets],
             "hours": hours.single or str(hours),
             "labels": hashlib.sha256(labelled).hexdigest()[:12],
-            "split": self.data.rule,
+            "split": "folds by site" if self.folds_by_site else self.data.rule,
             "all_stays": self.all_stays,
             "start": [self.start_name, self.start and self.start.version],
             "settings": asdict(replace(self.settings, device="", checkpoint_seconds=0)),
@@ -123,22 +126,29 @@ class Experiment:
             train().save(folder)
         return load_trained(folder, self.settings.device)
 
+    def risks(
+        self, model: TrainedModel, stay_ids: pa.Array, labels: Labels | None = None
+    ) -> tuple[Labels, pa.Table]:
+        """Return some stays' labels for the model's tasks, and its risks."""
+        labels = (labels or self.labels).of_stays(stay_ids)
+        labels = labels.only(shared_tasks(model, labels))
+        found = predict(model, self.dataset, labels.hours, labels.table["stay_id"])
+        return labels.where(found.fits), found.risks.filter(found.fits)
+
     def score(
         self, model: TrainedModel, stay_ids: pa.Array, labels: Labels | None = None
     ) -> list[Row]:
-        labels = (labels or self.labels).of_stays(stay_ids)
-        tasks = shared_tasks(model, labels)
-        found = predict(model, self.dataset, labels.hours, labels.table["stay_id"])
-        labels, risks = labels.where(found.fits), found.risks.filter(found.fits)
+        labels, risks = self.risks(model, stay_ids, labels)
         note = {"note": " ".join(model.warnings) or None}
-        return [scored(task, labels, risk_matrix(task, risks)) | note for task in tasks]
+        return [scored(task, labels, risk_matrix(task, risks)) | note for task in labels.targets]
 
 
 def scored(task: Target, labels: Labels, risks: Array) -> Row:
     truth = task.indicators(labels.table)
     labelled = ~np.isnan(truth[:, 0])
     stay = labels.table["stay_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    scores = measure(truth[labelled], risks[labelled], stays=stay[labelled])
+    kind: Kind = "regression" if task.kind == "regression" else "risk"
+    scores = measure(truth[labelled], risks[labelled], stays=stay[labelled], kind=kind)
     return {"task": task.name, "stays": scores.stays, "outcomes": scores.outcomes} | scores.values
 
 

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from pulse_interop.evaluation.experiments.studies import Study
 
 METRICS: Final = {"auroc": "AUROC", "average_precision": "Average precision"}
+OF_REGRESSIONS: Final = {"mean_absolute_error": "Mean absolute error", "mean_error": "Mean error"}
 # Users name tasks and models, and a name is never a formula.
 STYLE: Final[Any] = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
@@ -28,6 +29,12 @@ def draw(study: Study, results: pd.DataFrame, summary: pd.DataFrame, path: Path)
         figure.savefig(path, dpi=120)
 
 
+def metrics_of(summary: pd.DataFrame) -> dict[str, str]:
+    """Return the two metrics that are shown of one task, with their titles."""
+    is_regression = summary.filter(["mean_absolute_error"]).notna().any(axis=None)
+    return OF_REGRESSIONS if is_regression else METRICS
+
+
 def _curves(panels: Any, study: Study, runs: pd.DataFrame, summary: pd.DataFrame) -> None:
     """Draw each run as a faint dot, and their mean and standard deviation over them."""
     values = runs[study.varied].unique().tolist()
@@ -35,7 +42,7 @@ def _curves(panels: Any, study: Study, runs: pd.DataFrame, summary: pd.DataFrame
     joined = "-" if all(value.replace(".", "").isdecimal() for value in values) else "none"
     if joined == "-":
         values.sort(key=float)
-    for panel, (metric, label) in zip(panels, METRICS.items(), strict=True):
+    for panel, (metric, label) in zip(panels, metrics_of(summary).items(), strict=True):
         for index, model in enumerate(models):
             nudge, color = 0.08 * (index - (len(models) - 1) / 2), f"C{index}"
             means = summary[summary["model"] == model].set_index(study.varied).reindex(values)
@@ -43,7 +50,10 @@ def _curves(panels: Any, study: Study, runs: pd.DataFrame, summary: pd.DataFrame
             style = {"marker": "o", "linestyle": joined, "color": color, "capsize": 3}
             panel.errorbar(places, means[metric], spread, label=model, **style)
             own = runs[runs["model"] == model]
-            dots = own[study.varied].map(values.index) + nudge, own[metric].astype(float)
+            dots = (
+                own[study.varied].map(values.index) + nudge,
+                own.reindex(columns=[metric])[metric].astype(float),
+            )
             panel.scatter(*dots, s=12, color=color, alpha=0.35)
         tilt = {"rotation": 25, "ha": "right"} if len("".join(values)) > 30 else {}
         panel.set_xticks(range(len(values)), values, **tilt)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from pathlib import Path
 from typing import Final
 from urllib.parse import quote
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pulse_interop.evaluation.experiments.experiment import Experiment, Row
-from pulse_interop.evaluation.experiments.plots import draw
+from pulse_interop.evaluation.experiments.plots import OF_REGRESSIONS, draw
 from pulse_interop.evaluation.experiments.studies import STUDIES, Run
 from pulse_interop.outputs import replacing
 from pulse_interop.schemas.errors import InputError, TransientError
@@ -22,7 +23,12 @@ SUMMARISED: Final = ["auroc", "average_precision", "brier"]
 
 
 def conduct(
-    experiment: Experiment, values: list[str], seeds: int, *, overwrite: bool = False
+    experiment: Experiment,
+    values: list[str],
+    seeds: int,
+    *,
+    overwrite: bool = False,
+    predictions: Path | None = None,
 ) -> pd.DataFrame:
     """Return the study's summary: a row for each task, model and value."""
     study, first = STUDIES[experiment.study], experiment.settings.seed
@@ -35,24 +41,18 @@ def conduct(
     runs = list({(run.model, run.value, run.repeat): run for run in listed}.values())
     # Refuses a split that leaves nothing to test on, before any training.
     experiment.test_stays(experiment.data)
-    others = set(experiment.output.path.glob(".runs-*")) - {experiment.store}
-    if others and not overwrite:
-        raise InputError(
-            f"{experiment.output.name} holds an experiment with other data, settings or starting "
-            "model. Name a new folder, or pass --overwrite."
-        )
-    if others:
-        experiment.output.clear()
-    for folder in (experiment.output.path, experiment.store):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    rows = []
+    _make_room(experiment, overwrite)
+    rows, predicted = [], []
     for number, run in enumerate(runs, start=1):
         place = {"model": run.model, study.varied: run.value, "repeat": run.repeat}
         title = f"Run {number} of {len(runs)}: " + ", ".join(f"{k} {v}" for k, v in place.items())
-        rows += [place | row for row in _kept_or_performed(experiment, run, title)]
+        found = _kept_or_performed(experiment, run, title)
+        rows += [place | row for row in found]
+        if predictions and run.predictions and "stays" in found[0]:
+            predicted.append(run.predictions())
 
     results = pd.DataFrame(rows)
-    if "auroc" not in results:
+    if "stays" not in results:
         if not any(experiment.store.iterdir()):
             experiment.store.rmdir()
         raise InputError(f"No run could be made. {results['note'].iloc[-1]}")
@@ -67,7 +67,22 @@ def conduct(
         draw(study, results, summary, draft)
     with replacing(experiment.output.path / "method.json") as draft:
         draft.write_text(json.dumps(experiment.method, indent=2) + "\n")
+    if predictions:
+        write_table(pa.concat_tables(predicted, promote_options="default"), predictions)
     return summary
+
+
+def _make_room(experiment: Experiment, overwrite: bool) -> None:
+    others = set(experiment.output.path.glob(".runs-*")) - {experiment.store}
+    if others and not overwrite:
+        raise InputError(
+            f"{experiment.output.name} holds an experiment with other data, settings or starting "
+            "model. Name a new folder, or pass --overwrite."
+        )
+    if others:
+        experiment.output.clear()
+    for folder in (experiment.output.path, experiment.store):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def _kept_or_performed(experiment: Experiment, run: Run, title: str) -> list[Row]:
@@ -92,11 +107,14 @@ def _kept_or_performed(experiment: Experiment, run: Run, title: str) -> list[Row
 
 
 def _summary(results: pd.DataFrame, varied: str) -> pd.DataFrame:
-    numbers = results.astype(dict.fromkeys(SUMMARISED, float))
+    metrics = SUMMARISED + [name for name in OF_REGRESSIONS if name in results]
+    numbers = results.reindex(columns=["task", "model", varied, "stays", "outcomes", *metrics])
+    numbers = numbers.astype(dict.fromkeys(metrics, float))
+    numbers["has_figure"] = numbers.filter(["auroc", "mean_absolute_error"]).notna().any(axis=1)
     groups = numbers.groupby(["task", "model", varied], sort=False)
-    columns = {"runs": groups["auroc"].count()}
+    columns = {"runs": groups["has_figure"].sum()}
     columns |= {name: groups[name].min() for name in ("stays", "outcomes")}
-    for metric in SUMMARISED:
+    for metric in metrics:
         columns |= {metric: groups[metric].mean(), f"{metric}_sd": groups[metric].std()}
     summary = pd.DataFrame(columns).reset_index()
     return summary.sort_values(["task", "model"], kind="stable", ignore_index=True)

@@ -11,12 +11,13 @@ from typing import Final
 import pyarrow as pa
 
 from pulse_interop.evaluation.experiments.experiment import Experiment, Row
+from pulse_interop.evaluation.experiments.folds import folds
 from pulse_interop.evaluation.experiments.representations import mapped
+from pulse_interop.evaluation.results import BASELINE
 from pulse_interop.model.architectures import ARCHITECTURES
 from pulse_interop.model.events.pretraining import MaskedEvents
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tasks.splits import SplitDataset, SplitRule
 from pulse_interop.training.pretraining import pretrain
 from pulse_interop.training.settings import Settings
 
@@ -31,6 +32,8 @@ class Run:
     value: str
     repeat: int
     perform: Callable[[], list[Row]]
+    # Each tested stay's risks and labels, where a study can give them.
+    predictions: Callable[[], pa.Table] | None = None
 
 
 @dataclass(frozen=True)
@@ -47,26 +50,21 @@ class Study:
 
 def _cross_validation(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
     if experiment.split is not None:
-        raise InputError("Cross-validation draws its own folds, so it takes no --splits.")
+        raise InputError(
+            "Cross-validation draws its own folds: by patient, or by hospital with --splits site."
+        )
     if not value.isdecimal() or int(value) < 2:
         raise InputError(f"The number of folds must be 2 or more, not {value!r}.")
-
-    def perform(data: SplitDataset, tested: pa.Array) -> list[Row]:
-        model = experiment.finetune(experiment.settings, experiment.start, data)
-        return experiment.score(model, tested)
-
-    for fold in range(1, int(value) + 1):
-        rule = SplitRule(experiment.settings.split_seed, test=1 / int(value), fold=fold)
-        data = SplitDataset.of(experiment.dataset, rule)
-        yield Run(
-            experiment.start_name, value, fold, partial(perform, data, experiment.test_stays(data))
-        )
+    for fold in folds(experiment, int(value)):
+        yield Run(experiment.start_name, value, fold.number, fold.model_scores, fold.predictions)
+        if experiment.baseline:
+            yield Run(BASELINE, value, fold.number, fold.baseline_scores)
 
 
 def _transfer(experiment: Experiment, value: str, seed: int) -> Iterator[Run]:
     settings = experiment.settings_with({"seed": seed, "finetune.label_fraction": _share(value)})
     if (start := experiment.start) is None:
-        raise InputError("This study sets a trained model against scratch. Name it with --from.")
+        raise InputError("This study compares a trained model with a new one. Name it with --from.")
     if _share(value):
         yield Run(start.name, value, seed, partial(_tuned, experiment, settings, start))
         yield Run("scratch", value, seed, partial(_tuned, experiment, settings, None))
@@ -182,12 +180,12 @@ def _number(value: str) -> float:
     try:
         return float(value)
     except ValueError:
-        raise InputError(f"This study's --values are numbers, and {value!r} is none.") from None
+        raise InputError(f"This study's --values must be numbers, not {value!r}.") from None
 
 
 def _share(percent: str) -> float:
     if not 0 <= (number := _number(percent.removesuffix("%"))) <= 100:
-        raise InputError(f"{percent!r} is no percentage from 0 to 100.")
+        raise InputError(f"A percentage must be from 0 to 100, not {percent!r}.")
     return number / 100
 
 
