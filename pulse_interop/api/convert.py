@@ -86,7 +86,16 @@ def convert_at(
             return Dataset(Manifest(adapter.name, [], []), STAYS.empty_table(), [])
 
 
+def is_database(data: object) -> bool:
+    """Say whether it is SQLAlchemy's Engine or URL, without importing SQLAlchemy for other data."""
+    return type(data).__module__.startswith("sqlalchemy.")
+
+
 def _location(data: object, scheduler: str | None) -> object:
+    if scheduler and is_database(data):
+        raise InputError(
+            "A cluster's workers connect by themselves. Give the database's URL as text."
+        )
     if not isinstance(data, str | os.PathLike) or "://" in str(data):
         return data
     path = Path(data).expanduser()

@@ -54,12 +54,12 @@ class Input:
             return
 
         # Imported here: a host that only trains on datasets may lack the conversion stack.
-        from pulse_interop.api.convert import convert, convert_at
+        from pulse_interop.api.convert import convert, convert_at, is_database
 
         keywords = self.keywords(model)
         if moment:
             yield convert_at(moment.roughly, self.source, self.data, **keywords)
-        elif isinstance(self.data, str | os.PathLike):
+        elif isinstance(self.data, str | os.PathLike) or is_database(self.data):
             # A file or database may be of any size.
             with temporary_folder() as folder:
                 yield convert(self.source, self.data, folder / "dataset", **keywords)

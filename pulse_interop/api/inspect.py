@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pulse_interop.api.inputs import Input
 from pulse_interop.api.questions import TasksLike, parse_question
@@ -16,6 +17,10 @@ from pulse_interop.tasks.cohorts import CohortLike
 from pulse_interop.tasks.hours import USUAL_HOUR
 from pulse_interop.tasks.labelling import label
 
+if TYPE_CHECKING:
+    from pulse_interop.api.predict import Model
+    from pulse_interop.reports.drift import DriftReport
+
 
 def inspect(
     data: object,
@@ -24,17 +29,29 @@ def inspect(
     tasks: TasksLike | None = None,
     hours: float = USUAL_HOUR,
     cohort: CohortLike | None = None,
+    against: "Model | str | Path | None" = None,
+    since: str | None = None,
     source: str | None = None,
     mapping: str | Path | None = None,
     **options: object,
-) -> DatasetReport:
+) -> "DatasetReport | DriftReport":
     """Check a dataset's units, coverage, cohort and tasks, and suggest a mapping for its codes.
 
     With `out`, write the page there, and beside it a draft mapping of any unmapped codes.
+
+    With a model in `against`, set the data beside what that model was trained on instead: by week,
+    if `since` is a span such as "14d" or a date.
     """
     question, given = parse_question(tasks, hours, cohort), Input(data, source, mapping, options)
     if not question.hours.single:
         raise InputError("The report shows the cohort at one hour. Name it with --hours.")
+    if against is not None:
+        # Imported here, since it loads torch.
+        from pulse_interop.api.drift import inspect_drift
+
+        return inspect_drift(given, against, since, hours, out)
+    if since is not None:
+        raise InputError("--since is for a comparison with a model. Name one with --against.")
     # A page is cheap to make again, so an earlier one is replaced without being asked.
     inputs = [*given.locations, tasks]
     page = None if out is None else Output(out, written.REPORT, overwrite=True, inputs=inputs)

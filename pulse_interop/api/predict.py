@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,15 +13,21 @@ import pyarrow as pa
 from pulse_interop.api.destinations import Destination
 from pulse_interop.api.inputs import Input
 from pulse_interop.api.outputs import writing
-from pulse_interop.api.questions import parse_hours
+from pulse_interop.api.questions import TasksLike, parse_hours, task_list
 from pulse_interop.api.scoring import Scorer
+from pulse_interop.model.charting import measurements
+from pulse_interop.model.inference import stay_rows
 from pulse_interop.model.occlusion import Occlusion
 from pulse_interop.model.trained import BUNDLED, TrainedModel, load_trained
 from pulse_interop.schemas import written
+from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.moment import Moment
 from pulse_interop.schemas.summary import html_summary, text_summary
-from pulse_interop.tasks.hours import HoursLike
+from pulse_interop.tasks.hours import Hours, HoursLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,9 +133,9 @@ class Model:
             writing(out, written.PICTURE, overwrite, given.locations) as draft,
             given.opened(self.trained) as dataset,
         ):
-            if stay is None and (count := dataset.stay_table.num_rows) > 1:
-                raise InputError(f"The input has {count:,} stays. Choose one, with stay=ID.")
-            scores = Scorer(self.trained, dataset).at_hours(asked, stay)
+            scores = Scorer(self.trained, dataset).at_hours(
+                asked, _one_stay(dataset, stay)["stay_id"].to_pylist()
+            )
             if scores.stays.num_rows > 1:
                 raise InputError("An explanation is for one hour. Give one.")
             name, hour = scores.stays["stay_id"][0].as_py(), float(scores.basis["hour"][0])
@@ -144,6 +151,48 @@ class Model:
 
                 write_timeline(effects, task, hour, draft)
         return effects
+
+    def plot(
+        self,
+        data: object,
+        /,
+        *,
+        stay: object = None,
+        tasks: TasksLike | None = None,
+        hours: HoursLike = "all",
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        source: str | None = None,
+        mapping: str | Path | None = None,
+        **options: object,
+    ) -> "Figure":
+        """Draw one stay's risks over time above its vital signs, and return Matplotlib's figure.
+
+        `tasks` are heads and forecasts, by default the model's yes-or-no heads. `out` is a .png,
+        .svg or .pdf file.
+        """
+        from pulse_interop.reports.course import MAX_RISKS, draw_course
+
+        heads = [target.name for target in self.trained.targets if target.kind == "binary"]
+        names, given = task_list(tasks) or heads[:MAX_RISKS], Input(data, source, mapping, options)
+        with (
+            writing(out, written.PICTURE, overwrite, given.locations) as draft,
+            given.opened(self.trained) as dataset,
+        ):
+            stays = _one_stay(dataset, stay)
+            [name] = stays["stay_id"].to_pylist()
+            scorer = Scorer(self.trained, dataset, names or None)
+            risks = scorer.risks(scorer.at_hours(Hours.parse(hours), [name]))
+            columns = [outcome.column for outcome in risks.outcomes if outcome.is_probability]
+            if not 0 < len(columns) <= MAX_RISKS:
+                raise InputError(f"A picture shows 1 to {MAX_RISKS} risks. Name them in `tasks`.")
+            rows = risks.table.to_pandas().set_index("hour")
+            if rows["reason"].notna().all():
+                raise InputError(f"Stay {name} has no risk to draw: {rows['reason'].iloc[-1]}.")
+            figure = draw_course(rows[columns], measurements(dataset, stays), f"Stay {name}")
+            if draft:
+                figure.savefig(draft)
+        return figure
 
     def _risk_columns(self) -> list[str]:
         if not self.trained.targets:
@@ -163,3 +212,12 @@ class Model:
 def load_model(name: str | Path = BUNDLED, device: str | None = None) -> Model:
     """Load `pulse-open`, a model's folder or a Hugging Face id, onto a GPU if there is one."""
     return Model(load_trained(name, device))
+
+
+def _one_stay(dataset: Dataset, stay: object) -> pa.Table:
+    stays = dataset.stay_table
+    if stay is not None:
+        return stays.take(stay_rows(stays, [str(stay)]))
+    if stays.num_rows > 1:
+        raise InputError(f"The input has {stays.num_rows:,} stays. Choose one, with stay=ID.")
+    return stays

@@ -97,7 +97,7 @@ def _assessment(row: dict[str, Any], outcomes: list[Outcome], method: Resource) 
 
 def _prediction(outcome: Outcome, value: float, time: datetime | None) -> Resource:
     name = {"system": f"{_SYSTEM}task", "code": _code(outcome.column)}
-    text = ": ".join(filter(None, [outcome.column, outcome.description]))
+    text = f"{outcome.column}, {outcome.period}"
     prediction: Resource = {"outcome": {"coding": [name], "text": text}}
     if not outcome.is_probability:
         return prediction | {"rationale": f"Expected value: {value:.4g}"}
@@ -107,8 +107,7 @@ def _prediction(outcome: Outcome, value: float, time: datetime | None) -> Resour
     percent |= {"system": "http://unitsofmeasure.org", "code": "%"}
     prediction["probabilityRange"] = {"low": percent, "high": percent}
     start, end = outcome.window or (0, None)
-    period = f"from {start:g} to {end:g} hours ahead" if end else "from now until it is decided"
-    prediction["rationale"] = f"{value:.2%}, {period}"
+    prediction["rationale"] = f"{value:.2%} {outcome.period}"
     if time:
         edges = {"start": start, **({"end": end} if end else {})}
         prediction["whenPeriod"] = {

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -16,24 +17,31 @@ class Outcome:
     """What one column of risks is about."""
 
     column: str
-    description: str
     is_probability: bool
-    # The hours after the prediction between which the outcome counts, where they are fixed.
-    window: tuple[float, float] | None
+    # When the outcome counts: in words and, where they are fixed, in hours after the prediction.
+    period: str
+    window: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, target: Target, definition: Definition | None) -> list[Self]:
-        fields = definition or {}
-        gap, length = fields.get("gap") or 0, fields.get("window")
-        return [
-            cls(
-                column,
-                fields.get("description", ""),
-                target.kind != "regression",
-                (gap, gap + length) if length else None,
-            )
-            for column in target.risk_columns
-        ]
+        is_probability, when = target.kind != "regression", _period(definition or {})
+        return [cls(column, is_probability, *when) for column in target.risk_columns]
+
+
+def _period(definition: Mapping[str, Any]) -> tuple[str, tuple[float, float] | None]:
+    match definition:
+        case {"window": length}:
+            start = definition.get("gap") or 0
+            return f"from {start:g} to {start + length:g} hours ahead", (start, start + length)
+        case {"type": "death_after_admission", "days": days}:
+            return f"within {days:g} days of admission to hospital", None
+        case {"type": "readmission", "days": days}:
+            return f"within {days:g} days of leaving the ICU", None
+        case {"outcome": "died_in_hospital"} | {"hospital": True} | {"type": "phenotype"}:
+            return "in this hospital stay", None
+        case {"type": _}:
+            return "in this ICU stay", None
+    return "over the period that the model's labels covered", None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """The page that `inspect` writes."""
 
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 
 from pulse_interop.inspection.dataset import Inspection
 from pulse_interop.reports.charts import histogram
-from pulse_interop.reports.pages import render
+from pulse_interop.reports.pages import in_notebook, render
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,5 +20,4 @@ class DatasetReport(Inspection):
         return render("dataset.html", report=self, draw_histogram=histogram)
 
     def _repr_html_(self) -> str:
-        style = "width:100%;height:48rem;border:0"
-        return f'<iframe style="{style}" srcdoc="{escape(self.html())}"></iframe>'
+        return in_notebook(self.html())

@@ -1,6 +1,7 @@
 """Rendering a page. Every value is escaped, and the page may load nothing and run nothing."""
 
 from functools import cache
+from html import escape
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,6 +13,12 @@ from pulse_interop.inspection.suppression import MIN_CELL_SIZE, counted, rounded
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
+
+
+def in_notebook(page: str) -> str:
+    """Frame a page, so that its styles stay apart from the notebook's."""
+    style = "width:100%;height:48rem;border:0"
+    return f'<iframe style="{style}" srcdoc="{escape(page)}"></iframe>'
 
 
 @cache

@@ -27,7 +27,12 @@ def icu(patients=20, seed=0, until=MORNING, is_open=True):
     for number in range(1, patients + 1):
         minutes = int(random.integers(30 * 60, 70 * 60))
         admitted = until - timedelta(minutes=minutes)
-        stay = {"stay_id": 100 + number, "patient_id": number, "age": 60, "admitted_at": admitted}
+        stay = {
+            "stay_id": 100 + number,
+            "patient_id": number,
+            "age": 18 + number,
+            "admitted_at": admitted,
+        }
         ended = {"discharged_at": until, "died_in_hospital": number % 3 == 0}
         stays.append(stay | (dict.fromkeys(ended) if is_open else ended))
         for name, (unit, gap, median, spread) in CHARTED.items():
@@ -47,7 +52,7 @@ def icu(patients=20, seed=0, until=MORNING, is_open=True):
 @cache
 def model():
     history = icu(80, seed=1, until=MORNING - timedelta(days=30), is_open=False)
-    options = {"preset": "tiny", "hours": "1..400", "epochs": 1, "cohort": "all"}
+    options = {"preset": "tiny", "hours": "all", "epochs": 1, "cohort": "all"}
     return pi.finetune(history, source="table", settings=QUICK, **options)
 
 

@@ -251,3 +251,14 @@ def test_explain_needs_one_stay_that_has_a_risk(model, site, one):
 def test_one_stay_may_be_named_by_a_number(model, site):
     stay = site.stays()["stay_id"][0]
     assert model.predict(site, stay_ids=int(stay))["stay_id"].tolist() == [stay]
+
+
+def test_the_picture_has_the_stays_risks_by_hour_above_its_vital_signs(model, one, tmp_path):
+    figure = model.plot(fhir.bundle(one), source="fhir", out=tmp_path / "course.svg")
+    risks = from_fhir(model, one, hours="all")
+    [line] = figure.axes[0].lines
+    np.testing.assert_allclose(line.get_xydata(), risks[["hour", DEATH]])
+    assert risks[DEATH].count() == 13
+    pulse = one.events.filter(variable="hr")["value"]
+    assert set(figure.axes[1].lines[0].get_ydata()) <= set(pulse)
+    assert "Heart rate" in (tmp_path / "course.svg").read_text()

@@ -34,7 +34,7 @@ def test_a_risk_is_a_percentage_with_its_unit_at_a_true_instant(tmp_path):
     for edge in prediction["probabilityRange"].values():
         assert (edge["value"], edge["code"]) == (pytest.approx(risks[DEATH][0] * 100), "%")
     assert prediction["whenPeriod"] == {"start": resource["occurrenceDateTime"]}
-    assert "hospital" in prediction["outcome"]["text"].partition(": ")[2]
+    assert prediction["outcome"]["text"] == "mortality_hospital, in this hospital stay"
     [method] = resource["method"]["coding"]
     assert (method["code"], method["version"]) == ("unsaved", model().trained.version)
 

@@ -146,7 +146,7 @@ def test_a_dataset_is_replaced_only_when_asked_and_another_folder_never(tmp_path
 def test_a_dataset_is_its_documented_files_and_only_its_owner_reads_them(tmp_path):
     out = convert([record("hr", 1, 80)], out=tmp_path / "out").path
     files = {str(file.relative_to(out)) for file in out.rglob("*") if file.is_file()}
-    tables = ("stays", "diagnoses", "audit", "events/00000")
+    tables = ("stays", "diagnoses", "audit", "dropped", "events/00000")
     assert files == {"dataset.json", *(f"{table}.parquet" for table in tables)}
     assert not any(entry.stat().st_mode & 0o077 for entry in (out, *out.rglob("*")))
 
