@@ -9,7 +9,7 @@ from pulse_interop.evaluation.results import Comparison, TaskEvaluation
 
 # A calibration ratio or slope is reported if it lies outside these, and its interval excludes 1.
 ACCEPTABLE: Final = (0.8, 1.25)
-_ADVICE: Final = "`pulse-interop recalibrate` can correct this."
+_ADVICE: Final = "Recalibrating the model on this data can correct that."
 
 
 def findings(tasks: Mapping[str, TaskEvaluation]) -> list[str]:

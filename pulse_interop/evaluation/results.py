@@ -96,11 +96,11 @@ class Evaluation:
     # What is wrong with the model on this data, and what limits the evaluation itself.
     findings: list[str]
     warnings: list[str]
+    # How many of the dataset's stays each step removed, in order.
+    flow: dict[str, int]
     tasks: dict[str, TaskEvaluation]
 
     # None of the rest is in `metrics.json`.
-    # How many of the dataset's stays each step removed, in order.
-    flow: dict[str, int]
     # The model's training: its datasets, and a row for each epoch.
     history: list[Stage]
     log: list[dict[str, Any]]
@@ -109,7 +109,7 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         """Return the contents of `metrics.json`."""
-        apart = ("flow", "history", "log", "predictions")
+        apart = ("history", "log", "predictions")
         facts = {name: value for name, value in vars(self).items() if name not in apart}
         return facts | {"tasks": {name: task.to_json() for name, task in self.tasks.items()}}
 

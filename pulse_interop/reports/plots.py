@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _STAGES: Final = {"pretrain": "Pretraining", "finetune": "Fine-tuning"}
 _COMPARATOR_STYLES: Final = ("second", "third", "fourth")
 _BARS: Final = 20
+_NEARLY_ALL: Final = 0.99
 # For each metric: its title, and the value of a guide line.
 _BY_HOUR: Final = {
     "auroc": ("AUROC", 0.5),
@@ -27,7 +28,7 @@ _BY_HOUR: Final = {
 
 
 def task_plots(result: "Evaluation", task: "TaskEvaluation") -> dict[str, Plot]:
-    """A comparator that lacks some of the predictions gets plots of its own, on those it has."""
+    """A comparator that lacks over 1% of the predictions gets plots of its own, on those it has."""
     if task.curves is None:
         return {}
     styles = dict(zip(result.comparators, cycle(_COMPARATOR_STYLES))) | {"model": "model"}
@@ -36,11 +37,11 @@ def task_plots(result: "Evaluation", task: "TaskEvaluation") -> dict[str, Plot]:
     for name, one in task.comparisons.items():
         if one.model_curves is None or one.other_curves is None:
             continue
-        if one.model.predictions == task.scores.predictions:
+        if one.model.predictions >= _NEARLY_ALL * task.scores.predictions:
             together[name] = one.other_curves
         else:
             pair = {"model": one.model_curves, name: one.other_curves}
-            where = f", where there is {name}"
+            where = f" of stays with {name}"
             apart |= {f"{kind}-{name}": plot for kind, plot in _plots(pair, styles, task, where)}
     return dict(_plots(together, styles, task)) | apart | dict(_by_hour(task))
 
@@ -156,4 +157,6 @@ def _runs(log: Sequence[Mapping[str, Any]]) -> list[list[Mapping[str, Any]]]:
 def _by_epoch(run: list[Mapping[str, Any]], key: str, name: str, style: str) -> Iterator[Line]:
     rows = [row for row in run if row.get(key) is not None and math.isfinite(row[key])]
     if rows:
-        yield Line(name, [row["epoch"] for row in rows], [row[key] for row in rows], style, True)
+        yield Line(
+            name, [row["epoch"] for row in rows], [row[key] for row in rows], style, len(rows) <= 20
+        )

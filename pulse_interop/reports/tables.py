@@ -73,8 +73,8 @@ def summary(result: "Evaluation") -> dict[str, Table]:
         counts = ["Stays", "With the outcome"][: 1 + (main == "auroc")]
         headers = ["Task", *counts, _title(main), *compared, *map(_title, others)]
         note = (
-            f"A comparator's column has its own {_title(main).replace('Mean', 'mean')}, and then "
-            "the model's minus that, on the stays that both have."
+            f"A comparator's column has its own {_title(main).replace('Mean', 'mean')}, and below "
+            "that the model's minus the comparator's, on the stays that both have."
         )
         if rows:
             tables[name] = Table("", headers, rows, note=note if compared else "")
@@ -84,9 +84,11 @@ def summary(result: "Evaluation") -> dict[str, Table]:
 def flow(result: "Evaluation") -> Table:
     removed = {rule: count for rule, count in result.flow.items() if count}
     cohort = CohortFlow(result.stays + sum(removed.values()), removed)
-    rows = [["All ICU stays", "", counted(cohort.stays)]]
+    # The scored stays are counted exactly, so it is the steps that must not add up to a `<10`.
+    rows = [["All ICU stays", "", cohort.written(cohort.stays)]]
     for rule, count, left in cohort.steps():
-        rows.append([rule[0].upper() + rule[1:], counted(count), cohort.written(left)])
+        rows.append([rule[0].upper() + rule[1:], cohort.written(count), cohort.written(left)])
+    rows[-1][-1] = counted(result.stays)
     return Table("", ["Step", "Removed", "Stays left"], rows)
 
 
@@ -98,7 +100,7 @@ def task_tables(result: "Evaluation", task: "TaskEvaluation") -> dict[str, Table
         for name, scores in some.items()
     }
     is_binary = task.target.kind == "binary"
-    enough = f"Only those with {MIN_CELL_SIZE} or more stays with the outcome, and without it."
+    enough = f"A row needs at least {MIN_CELL_SIZE} stays with the outcome, and as many without."
     tables = {
         **metric_tables(task),
         "thresholds": thresholds(task),
@@ -217,7 +219,7 @@ def _against(task: "TaskEvaluation", comparison: "Comparison | None") -> str:
     metric = task.main_metric
     lines = [_text(comparison.other, metric).partition(" (")[0]]
     if comparison.model.stays < task.scores.stays:
-        lines[0] += f" on {_shared(task, comparison)}"
+        lines[0] += f" (on {_shared(task, comparison)})"
     sign = "+" if (comparison.difference.values[metric] or 0) > 0 else ""
     return "\n".join([*lines, sign + _text(comparison.difference, metric)])
 

@@ -60,10 +60,10 @@ def test_the_page_works_offline_keeps_text_as_text_and_hides_small_counts(writte
     result, folder = written
     page = shown(folder / "report.html")
     assert page.locator("script").count() == 0
-    assert page.locator("#task-1 h2").inner_text().startswith(SCRIPT)
+    assert page.locator(".task h2").first.inner_text() == SCRIPT
     assert page.locator("#task-1 figcaption").all_inner_texts()[:5] == [
         *("ROC", "Precision and recall", "Calibration", "Decision curve"),
-        "ROC, where there is =1+1",
+        "ROC of stays with =1+1",
     ]
     assert page.locator("#task-1 polyline.model").first.bounding_box()["width"] > 150
     for drawn in ("path.interval", "path.spread"):
