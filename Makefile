@@ -1,15 +1,26 @@
 PYTHON ?= python3
 # The release that the project is tested on. Any from 2.11 works.
 TORCH ?= torch==2.13.0
+TORCH_FLOOR ?= torch==2.11.0
 BIN = .venv/bin
+PYTEST = pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-floors lint benchmark
 
 demo: .venv/installed
 	$(BIN)/pulse-interop demo --overwrite
 
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
+
+# The same tests, with each dependency at the lowest release that pyproject.toml allows.
+test-floors:
+	$(PYTHON) -m venv --clear .venv-floors
+	sed -n 's/^ *"\([a-z0-9.-]*\)[][a-z]*>=\([0-9.]*\)",$$/\1==\2/p' pyproject.toml \
+		| grep -v '^torch==' > .venv-floors/floors.txt
+	.venv-floors/bin/pip install --quiet --constraint .venv-floors/floors.txt "$(TORCH_FLOOR)" \
+		--editable ".[dev]"
+	OMP_NUM_THREADS=1 .venv-floors/bin/$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
