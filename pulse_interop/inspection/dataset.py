@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.harmonize.units import conversion
+from pulse_interop.inspection.answers import answers_by_code
 from pulse_interop.inspection.codes import Code, source_codes
 from pulse_interop.inspection.draft import Unmapped, draft_table, unmapped_codes
 from pulse_interop.inspection.findings import Finding, findings
@@ -84,7 +85,7 @@ class Inspection:
 
     @property
     def draft(self) -> pa.Table:
-        """The draft mapping: one row for each unmapped code, most frequent first."""
+        """The draft mapping: the unmapped codes, most frequent first, with their answers."""
         return draft_table(self.unmapped)
 
     def __repr__(self) -> str:
@@ -95,7 +96,7 @@ class Inspection:
 def inspect_dataset(dataset: Dataset, labels: Labels, hours: float) -> Inspection:
     profiles = profile(dataset)
     codes = source_codes(dataset.audit_table, profiles)
-    unmapped = unmapped_codes(codes)
+    unmapped = unmapped_codes(codes, answers_by_code(dataset))
     cohort = CohortFlow(dataset.stay_table.num_rows, labels.attrition)
     by_variable = defaultdict(list)
     for code in codes:

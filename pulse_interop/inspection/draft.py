@@ -2,12 +2,15 @@
 
 import filecmp
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
 import pyarrow as pa
 
+from pulse_interop.harmonize.terms import score_of
+from pulse_interop.inspection.answers import Answers
 from pulse_interop.inspection.codes import Code
 from pulse_interop.inspection.suggestions import Suggestion, suggest
 from pulse_interop.inspection.suppression import counted
@@ -15,14 +18,19 @@ from pulse_interop.outputs import Output
 from pulse_interop.tables.writing import write_table
 
 _QUARTILES = ("lower_quartile", "median", "upper_quartile")
-# `variable` and `unit` are left empty: they are the only columns that a conversion acts on.
+_SAMPLES = 5
+# What the parts of 120/80 (93) are, if it is a pressure.
+_PART_NAMES = ("systolic", "diastolic", "mean")
+# `variable` and `unit` are left empty, and without them a conversion acts on no other column.
 _DRAFT = pa.schema(
     [
         *((name, pa.string()) for name in ("code", "variable", "unit", "suggestion")),
         *((name, pa.string()) for name in ("suggested_unit", "evidence", "label", "source_unit")),
         *((name, pa.string()) for name in ("kind", "events", "stays")),
         *((name, pa.float64()) for name in _QUARTILES),
-        ("alternatives", pa.string()),
+        *((name, pa.string()) for name in ("alternatives", "samples", "answer")),
+        ("number", pa.float64()),
+        ("part", pa.int64()),
     ]
 )
 
@@ -31,13 +39,14 @@ _DRAFT = pa.schema(
 class Unmapped:
     code: Code
     suggestions: list[Suggestion]
+    answers: Answers = field(default_factory=Answers)
 
     @property
     def best(self) -> Suggestion | None:
         return self.suggestions[0] if self.suggestions else None
 
 
-def unmapped_codes(codes: list[Code]) -> list[Unmapped]:
+def unmapped_codes(codes: list[Code], answers: Mapping[str, Answers]) -> list[Unmapped]:
     """Suggest variables for the codes that have none."""
     mapped = {code.code for code in codes if code.variable}
     found = []
@@ -48,13 +57,13 @@ def unmapped_codes(codes: list[Code]) -> list[Unmapped]:
         elif code.variable is None:
             values = code.kept.distribution
             median = values.quantile(0.5) if values.size else None
-            label = code.label or code.code.partition("/")[2] or code.code
-            found.append(Unmapped(code, suggest(label, code.kind, code.unit, median)))
+            suggestions = suggest(_name(code), code.kind, code.unit, median)
+            found.append(Unmapped(code, suggestions, answers.get(code.code, Answers())))
     return found
 
 
 def draft_table(unmapped: list[Unmapped]) -> pa.Table:
-    return pa.Table.from_pylist([_row(entry) for entry in unmapped], _DRAFT)
+    return pa.Table.from_pylist([row for entry in unmapped for row in _rows(entry)], _DRAFT)
 
 
 def write_draft(draft: pa.Table, page: Output) -> Path:
@@ -73,6 +82,26 @@ def write_draft(draft: pa.Table, page: Output) -> Path:
     return path
 
 
+def _name(code: Code) -> str:
+    return code.label or code.code.partition("/")[2] or code.code
+
+
+def _rows(entry: Unmapped) -> Iterator[dict[str, object]]:
+    """Yield a row for each part of a code's results, or else one, then one for each answer."""
+    code, answers = entry.code, entry.answers
+    for part, median in enumerate(answers.part_medians, 1):
+        name = f"{_name(code)} {_PART_NAMES[part - 1]}"
+        suggestions = suggest(name, code.kind, code.unit, median)
+        yield _row(Unmapped(code, suggestions, answers)) | {"part": part, "median": median}
+    if answers.part_medians:
+        return
+    yield _row(entry)
+    if entry.best:
+        for answer in answers.common:
+            number = score_of(answer, entry.best.variable)
+            yield {"code": code.code, "answer": answer, "number": number}
+
+
 def _row(entry: Unmapped) -> dict[str, object]:
     code, best = entry.code, entry.best
     # A rare code cannot be mapped without its label. A common code's rare labels are free text.
@@ -84,6 +113,7 @@ def _row(entry: Unmapped) -> dict[str, object]:
         "kind": code.kind,
         "events": counted(code.kept.events),
         "stays": counted(code.kept.stays),
+        "samples": " | ".join(entry.answers.common[:_SAMPLES]) or None,
     }
     if best:
         row |= {"suggestion": best.variable, "suggested_unit": best.unit, "evidence": best.evidence}

@@ -90,13 +90,13 @@ class FhirAdapter(Adapter[FhirOptions]):
         if "://" in str(given):
             from pulse_interop.adapters.fhir.server import ServerFeed
 
-            return ServerFeed(str(given), self.options)
+            return ServerFeed(str(given), self.options, self.moment)
         return FileFeed(Path(given))
 
     @cached_property
     def _diagnoses(self) -> pa.Table:
         visits, _ = self._open()
-        return visits.diagnoses(self._entries("Condition", visits))
+        return visits.diagnoses(() if self.moment else self._entries("Condition", visits))
 
     def _read_specimens(self) -> Specimens:
         visits, _ = self._open()
@@ -113,7 +113,7 @@ class FhirAdapter(Adapter[FhirOptions]):
         """Return the visits and the kinds of record. Parts that start together read them once."""
         with self._opening:
             if self._opened is None:
-                visits = IcuVisits(self._feed.directory(), self.options)
+                visits = IcuVisits(self._feed.directory(), self.options, self.moment)
                 held = (name for name in _KINDS if self._feed.holds(name, visits.patients))
                 self._opened = visits, [kind for name in held for kind in _KINDS[name]]
             return self._opened

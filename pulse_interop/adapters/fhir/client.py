@@ -12,11 +12,12 @@ from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 
 import httpx
+import orjson
 import tenacity
 
 from pulse_interop.adapters.fhir import credentials
 from pulse_interop.adapters.fhir.bundles import Entry, entries, is_resource, next_page, parse_json
-from pulse_interop.adapters.fhir.layouts import LAYOUTS, fitted
+from pulse_interop.adapters.fhir.layouts import LAYOUTS, Element, fitted
 from pulse_interop.adapters.fhir.options import FhirOptions
 from pulse_interop.schemas.errors import InputError, TransientError
 
@@ -53,7 +54,7 @@ class _Answer(NamedTuple):
 
 
 class Client:
-    """Reads and searches. Nothing is sent before the first call."""
+    """Reads, searches and writes. Nothing is sent before the first call."""
 
     def __init__(self, base: str, options: FhirOptions, scope: str = _READ_SCOPE) -> None:
         """`scope` is what a SMART client asks for, unless the options name another."""
@@ -123,6 +124,14 @@ class Client:
             f"limit of {MAX_PAGES:,}, or of {MAX_EMPTY_PAGES} empty ones in a row."
         )
 
+    def transaction(self, bundle: Element) -> Element:
+        """Send a transaction Bundle, and return the server's. It may be sent twice, so use PUT."""
+        headers = {"Content-Type": "application/fhir+json"}
+        body, url = orjson.dumps(bundle), httpx.URL(self.name)
+        answer = self._send("POST", url, auth=self._credentials, content=body, headers=headers)
+        self._require_success(answer, "to a transaction")
+        return self._resource(answer)
+
     def close(self) -> None:
         self._http.close()
 
@@ -177,14 +186,17 @@ class Client:
             "key_id and scope against the client's registration."
         )
 
-    def _get(self, url: httpx.URL, kind: str) -> Any:
+    def _get(self, url: httpx.URL, kind: str) -> Element:
         for _ in range(_MAX_REDIRECTS + 1):
             answer = self._send("GET", url, auth=self._credentials)
             if not answer.response.has_redirect_location:
                 break
             url = self._on_this_server(url, answer.response.headers["Location"])
         self._require_success(answer, f"when asked for {kind}")
-        resource = parse_json(answer.body, f"The answer of {self.name}")
+        return self._resource(answer)
+
+    def _resource(self, answer: _Answer) -> Element:
+        resource: Element = parse_json(answer.body, f"The answer of {self.name}")
         if not is_resource(resource):
             raise InputError(f"{self.name} does not answer in FHIR. Give the server's base URL.")
         return resource

@@ -44,6 +44,10 @@ class Directory:
         self._replaces: dict[str, set[str]] = defaultdict(set)
         self.add(entries)
 
+    @property
+    def is_of_server(self) -> bool:
+        return self._fetch is not None
+
     def add(self, entries: Iterable[Entry]) -> None:
         """Take in resources. A Patient may link to one that comes later."""
         linked = [resource for resource in map(self._add, entries) if "link" in resource]

@@ -1,6 +1,6 @@
 """A FHIR server, searched patient by patient."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from itertools import islice
@@ -13,6 +13,8 @@ from pulse_interop.adapters.fhir.directory import Directory, addressed_id
 from pulse_interop.adapters.fhir.feed import Feed, Patients
 from pulse_interop.adapters.fhir.layouts import EVENTS
 from pulse_interop.adapters.fhir.options import FhirOptions
+from pulse_interop.adapters.fhir.times import microseconds
+from pulse_interop.adapters.fhir.visits import icu_visits
 from pulse_interop.schemas.errors import InputError
 
 # Also the most requests that are under way at once.
@@ -27,9 +29,9 @@ _MARGIN: Final = timedelta(days=2)
 class ServerFeed(Feed):
     """Searches by patient, and Observations also by date and, if it must, by category."""
 
-    def __init__(self, base: str, options: FhirOptions) -> None:
+    def __init__(self, base: str, options: FhirOptions, moment: datetime | None = None) -> None:
         self._client = Client(base, options)
-        self._options = options
+        self._options, self._moment = options, moment
         self._directory = Directory((), self._read, self._client.name)
         self._categories: Sequence[str | None] = options.categories or [None]
         self._held: dict[str, bool] = {}
@@ -39,11 +41,13 @@ class ServerFeed(Feed):
     def directory(self) -> Directory:
         if self._options.patients or self._options.encounters:
             patients = self._options.patients or self._patients_of(self._options.encounters)
-            surviving = dict.fromkeys(map(self._directory.surviving_patient, patients))
-            self._directory.add(self.entries("Encounter", dict.fromkeys(surviving, (None, None))))
+            self._add_encounters_of(patients)
             return self._directory
         try:
-            self._directory.add(self._client.search("Encounter", {}))
+            if self._moment:
+                self._add_encounters_near(self._moment)
+            else:
+                self._directory.add(self._client.search("Encounter", {}))
         except RefusedError as refusal:
             if refusal.status != HTTPStatus.BAD_REQUEST:
                 raise
@@ -92,6 +96,22 @@ class ServerFeed(Feed):
 
     def close(self) -> None:
         self._client.close()
+
+    def _add_encounters_of(self, patients: Iterable[str]) -> None:
+        surviving = dict.fromkeys(map(self._directory.surviving_patient, patients), (None, None))
+        self._directory.add(self.entries("Encounter", surviving))
+
+    def _add_encounters_near(self, moment: datetime) -> None:
+        """Add the encounters at that time, and the others of those patients who were in an ICU."""
+        time = microseconds(moment)
+        dates = [f"ge{_instant(time, -_MARGIN)}", f"le{_instant(time, _MARGIN)}"]
+        self._directory.add(self._client.search("Encounter", {"date": dates}))
+        # Some servers know a period by its start alone.
+        self._directory.add(self._client.search("Encounter", {"status": "in-progress"}))
+        subjects = (
+            one.encounter.get("subject") for one in icu_visits(self._directory, self._options)
+        )
+        self._add_encounters_of(sorted(set(filter(None, map(self._directory.patient, subjects)))))
 
     def _finds_any(self, kind: str, patients: Patients) -> bool:
         return any(islice(self.entries(kind, patients, count=1), 1))
@@ -144,11 +164,11 @@ class ServerFeed(Feed):
         return sorted({patient for entry in found if entry and (patient := _subject(entry))})
 
 
-def _instant(microseconds: int, margin: timedelta) -> str:
-    since_1970 = timedelta(microseconds=microseconds) + margin
+def _instant(time: int, margin: timedelta) -> str:
+    since_1970 = timedelta(microseconds=time) + margin
     # An open stay may end on 9999-12-31, after which no date can be written.
-    time = datetime(1970, 1, 1, tzinfo=UTC) + min(since_1970, timedelta(days=365 * 8000))
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ")
+    instant = datetime(1970, 1, 1, tzinfo=UTC) + min(since_1970, timedelta(days=365 * 8000))
+    return instant.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _subject(entry: Entry) -> str | None:

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 from typing import Final
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from pulse_interop.adapters.fhir.directory import Directory
 from pulse_interop.adapters.fhir.feed import Patients
 from pulse_interop.adapters.fhir.layouts import Element, fitted
 from pulse_interop.adapters.fhir.options import FhirOptions
-from pulse_interop.adapters.fhir.times import first_instant, moment
+from pulse_interop.adapters.fhir.times import first_instant, microseconds, moment
 from pulse_interop.adapters.fhir.visits import Visit, encounter_types, icu_visits, whole_visit
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import TIME, WRITTEN_TIME
@@ -43,7 +43,8 @@ _TYPES: Final = {
 class IcuVisits:
     """The chosen patients' visits to an ICU, and whose each event is."""
 
-    def __init__(self, directory: Directory, options: FhirOptions) -> None:
+    def __init__(self, directory: Directory, options: FhirOptions, at: datetime | None) -> None:
+        """With `at`, only the patients in an ICU near that time are kept, and there may be none."""
         self.directory = directory
         self._options = options
         self._whole_encounters: set[str] = set()
@@ -54,11 +55,18 @@ class IcuVisits:
         self._hospital_stay_by_condition: dict[str, str] = {}
 
         visits = icu_visits(directory, options)
-        self._rows = list(map(self._row, self._of_chosen_patients(visits)))
+        self._rows = list(map(self._row, self._of_chosen_patients(visits, at)))
         if not self._rows:
-            raise InputError(_why_no_stay(directory, options, found_any=bool(visits)))
+            why = _why_no_stay(directory, options, found_any=bool(visits))
+            # A server was asked only for the encounters at that time, which may all be on wards.
+            if at is None or not (visits or directory.is_of_server):
+                raise InputError(why)
+            if not visits:
+                logger.warning(why)
         self.patients = _spans(self._rows)
-        self._report_gaps()
+        self._report_undated()
+        if at is None:
+            self._report_missing()
 
     @property
     def tells_of_deaths(self) -> bool:
@@ -72,7 +80,7 @@ class IcuVisits:
             row | {"records_deaths": self._records_deaths and row["patient_id"] in self._described}
             for row in self._rows
         ]
-        return _table(rows, {*_HOSPITAL_COLUMNS, *rows[0]})
+        return _table(rows, {*_HOSPITAL_COLUMNS, "stay_id"}.union(*rows[:1]))
 
     def deaths(self) -> pa.Table:
         """Return the rows of RAW_DEATHS."""
@@ -123,11 +131,13 @@ class IcuVisits:
         chosen = self._options.encounters
         return not chosen or any(one["id"] in chosen for one in lineage)
 
-    def _of_chosen_patients(self, visits: list[Visit]) -> list[Visit]:
+    def _of_chosen_patients(self, visits: list[Visit], at: datetime | None) -> list[Visit]:
         """A chosen encounter brings its patient's other visits, which may be parts of its stay."""
         patients = [self._patient_of(visit.encounter) for visit in visits]
         chosen = {
-            one for one, visit in zip(patients, visits, strict=True) if self._is_chosen(visit)
+            one
+            for one, visit in zip(patients, visits, strict=True)
+            if self._is_chosen(visit) and (at is None or visit.is_near(microseconds(at)))
         }
         if self._options.patients:
             chosen &= set(map(self.directory.surviving_patient, self._options.patients))
@@ -190,13 +200,15 @@ class IcuVisits:
                 died_at = moment(record.get("deceasedDateTime"))
                 self._deaths.append({"patient_id": patient, "died_at": died_at})
 
-    def _report_gaps(self) -> None:
+    def _report_undated(self) -> None:
         chosen = [row for row in self._rows if row["is_chosen"]]
         undated = [row["stay_id"] for row in chosen if row["admitted_at"] is None]
-        if len(undated) == len(chosen):
+        if undated and len(undated) == len(chosen):
             raise InputError(f"The ICU stay of Encounter {undated[0]} has no start: {_NO_START}")
         if undated:
             logger.warning("%d ICU visits are left out: %s", len(undated), _NO_START)
+
+    def _report_missing(self) -> None:
         patients = set(map(self.directory.surviving_patient, self._options.patients))
         found = {*(row["patient_id"] for row in self._rows), *self._hospital_stay_by_encounter}
         if missing := {*patients, *self._options.encounters} - found:

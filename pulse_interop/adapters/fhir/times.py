@@ -52,10 +52,15 @@ def moment(text: str | None) -> Moment | None:
         return None
     ahead = written.utcoffset()
     return Moment(
-        (written.replace(tzinfo=written.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1),
+        microseconds(written),
         len(text) == _DATE_LENGTH,
         None if ahead is None else ahead // _MINUTE,
     )
+
+
+def microseconds(time: datetime) -> int:
+    """Count from 1970. A time with no zone is counted as if in UTC."""
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
 def written_times(texts: pa.Array) -> pa.StructArray:

@@ -18,6 +18,8 @@ _ICU_NAME: Final = re.compile(r"\b[a-z]{0,3}icu\b|intensive care", re.IGNORECASE
 _NEAR_AN_ICU: Final = re.compile(
     r"step|post|non-?icu|clinic\b|follow|wait|outreach|recovery|pharm|liaison", re.IGNORECASE
 )
+# In microseconds: a day for the time zone, and another for an end that has only a date.
+_MARGIN: Final = 2 * 86_400_000_000
 _MIMIC_ICU: Final = "/encounter-icu"
 
 
@@ -31,6 +33,13 @@ class Visit:
     is_over: bool
     # Whether the encounter is this time in the ICU and no more.
     is_whole: bool = True
+
+    def is_near(self, time: int) -> bool:
+        """Say whether the visit may hold a time in microseconds, whatever its zone."""
+        if self.start and self.start.time > time + _MARGIN:
+            return False
+        is_placeholder = self.start and self.end and self.end.time < self.start.time
+        return bool(is_placeholder) or not self.end or self.end.time >= time - _MARGIN
 
 
 def whole_visit(encounter: Element) -> Visit:

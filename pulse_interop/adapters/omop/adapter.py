@@ -10,12 +10,12 @@ import polars as pl
 import pyarrow as pa
 
 from pulse_interop.adapters import TabularAdapter, standard_codes
-from pulse_interop.adapters.omop import cdm, vocabulary
+from pulse_interop.adapters.omop import cdm, current, vocabulary
 from pulse_interop.adapters.omop.diagnoses import read_diagnoses
 from pulse_interop.adapters.omop.items import describe
 from pulse_interop.adapters.omop.options import OmopOptions
 from pulse_interop.adapters.omop.records import LAYOUTS, Records
-from pulse_interop.adapters.omop.stays import describe_stays, read_deaths
+from pulse_interop.adapters.omop.stays import describe_stays, read_deaths, records_any_death
 from pulse_interop.adapters.omop.visits import Visits, cohort_visits, find_visits
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
@@ -70,7 +70,18 @@ class Omop(TabularAdapter[OmopOptions]):
 
     @cached_property
     def _vocabulary(self) -> vocabulary.Vocabulary:
-        return vocabulary.Vocabulary(self.holding)
+        def needed() -> set[int]:
+            return current.concepts_of(self._tables, self._current_people or [])
+
+        return vocabulary.Vocabulary(self.holding, needed if self.moment else None)
+
+    @cached_property
+    def _current_people(self) -> list[int] | None:
+        if self.moment is None:
+            return None
+        if self._cohort:
+            return current.current_subjects(self._cohort, self.moment)
+        return current.current_people(self._tables, self.options, self._vocabulary, self.moment)
 
     @cached_property
     def _cohort(self) -> tuple[Tables, str] | None:
@@ -81,18 +92,24 @@ class Omop(TabularAdapter[OmopOptions]):
 
     @cached_property
     def _visits(self) -> Visits:
+        choice = self.options, self._vocabulary, self._current_people
         if self._cohort is None:
-            return find_visits(self._tables, self.options, self._vocabulary)
-        return cohort_visits(self._tables, self._cohort, self.options, self._vocabulary)
+            return find_visits(self._tables, *choice)
+        return cohort_visits(self._tables, self._cohort, *choice)
 
     @cached_property
     def _deaths(self) -> pl.DataFrame | None:
         return read_deaths(self._tables, self._visits.people)
 
+    @property
+    def _has_diagnoses(self) -> bool:
+        return "condition_occurrence" in self._tables.names() and not self.moment
+
     def stays(self) -> pl.DataFrame:
         tables, options = self._tables, self.options
         stays = describe_stays(tables, self._visits, options)
-        records_deaths = self._deaths is not None
+        records_deaths = self._deaths is not None and len(self._deaths) > 0
+        records_deaths = records_deaths or (not self.moment and records_any_death(tables))
         destinations = pl.coalesce("destination", "hospital_destination").is_not_null().any()
         tells_of_deaths = records_deaths or stays.select(destinations).item()
         held = {
@@ -101,7 +118,7 @@ class Omop(TabularAdapter[OmopOptions]):
             "follow_up_offset": options.states_follow_up,
             # A cohort need not hold its patients' later stays.
             "readmission": not options.has_cohort,
-            "diagnoses": "condition_occurrence" in tables.names(),
+            "diagnoses": self._has_diagnoses,
         }
         self.outcomes = [outcome for outcome, known in held.items() if known]
         self.synthetic = _says_synthetic(tables)
@@ -116,6 +133,10 @@ class Omop(TabularAdapter[OmopOptions]):
     def other_tables(self) -> Collection[str]:
         return [*_TABLES, self._cohort[1]] if self._cohort else _TABLES
 
+    def needs_whole(self, table: str) -> bool:
+        # A few patients' rows are found by an index, and not by ranges of the whole table.
+        return self.moment is not None
+
     def holding(self, table: str) -> Tables:
         if self._cohort and table == self._cohort[1]:
             return self._cohort[0]
@@ -125,6 +146,8 @@ class Omop(TabularAdapter[OmopOptions]):
     def table_records(self, table: str, part: str) -> Iterator[pa.Table]:
         with self._first_read:
             people = self._visits.people
+            # Read now, since a second query may find no free connection once rows are streaming.
+            _ = self._vocabulary.concepts
             meaning = partial(
                 describe,
                 vocabulary=self._vocabulary,
@@ -134,7 +157,7 @@ class Omop(TabularAdapter[OmopOptions]):
         return records.batches(self._tables.narrowed("person_id", people), part)
 
     def diagnoses(self) -> pl.DataFrame | None:
-        if "condition_occurrence" not in self._tables.names():
+        if not self._has_diagnoses:
             return None
         with self._first_read:
             visits = self._visits

@@ -37,6 +37,12 @@ class Layout:
     # The other columns to read where the table has them.
     others: Columns
 
+    @property
+    def concept_columns(self) -> list[str]:
+        """The columns whose concepts are looked up in the vocabulary."""
+        own = (f"{self.prefix}_concept_id", f"{self.prefix}_source_concept_id")
+        return [*own, *(name for name in self.others if name.endswith("_concept_id"))]
+
 
 _UNIT: Final = {"unit_concept_id": INTEGER, "unit_source_value": CODE}
 _RESULT: Final = {**_UNIT, "value_as_concept_id": INTEGER, "value_source_value": CODE}

@@ -64,15 +64,19 @@ def describe_stays(tables: Tables, visits: Visits, options: OmopOptions) -> pl.D
 
 
 def read_deaths(tables: Tables, people: list[int]) -> pl.DataFrame | None:
-    """Return columns of RAW_DEATHS, or None for a CDM that records nobody's death."""
+    """Return columns of RAW_DEATHS."""
     if "death" not in tables.names():
         logger.warning("There is no death table, so deaths are known only from discharges.")
         return None
     person = {"person_id": INTEGER}
     deaths = cdm.read(tables, "death", person, None, {"person_id": people}, {"died_at": "death"})
-    if deaths.is_empty() and not any(batch.num_rows for batch in tables.batches("death", person)):
-        return None
     return deaths.rename({"person_id": "patient_id"})
+
+
+def records_any_death(tables: Tables) -> bool:
+    """Say whether the CDM has the death of anyone, in an ICU or not."""
+    rows = tables.batches("death", {"person_id": INTEGER}) if "death" in tables.names() else ()
+    return any(batch.num_rows for batch in rows)
 
 
 def _people(tables: Tables, among: cdm.Filters) -> pl.DataFrame:

@@ -15,9 +15,9 @@ from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import INTEGER, TEXT, Tables
 
 # How each table's column names begin.
-_PREFIXES: Final = {"visit_detail": "visit_detail", "visit_occurrence": "visit"}
+PREFIXES: Final = {"visit_detail": "visit_detail", "visit_occurrence": "visit"}
 # CDM 5.4's names, then 5.3's.
-_DESTINATION_CONCEPTS: Final = ("discharged_to_concept_id", "discharge_to_concept_id")
+DESTINATION_CONCEPTS: Final = ("discharged_to_concept_id", "discharge_to_concept_id")
 _DESTINATION_WORDS: Final = ("discharged_to_source_value", "discharge_to_source_value")
 # A visit whose end is further off than this was never closed, and leads to no other.
 _LONGEST_VISIT: Final = pl.duration(days=365)
@@ -40,27 +40,40 @@ class Visits:
         return self.icu["person_id"].unique().to_list()
 
 
-def find_visits(tables: Tables, options: OmopOptions, vocabulary: Vocabulary) -> Visits:
-    """Look in `visit_detail`, and failing that in `visit_occurrence`."""
-    present = [table for table in _PREFIXES if table in tables.names()] or ["visit_occurrence"]
+def icu_marks(
+    tables: Tables, options: OmopOptions, vocabulary: Vocabulary
+) -> dict[str, list[cdm.Filters]]:
+    """Return the filters of which any makes a visit an ICU's, for each table in turn."""
     icu_concepts = set(options.icu_concepts)
     care_sites = _care_site_ids(tables, options.icu_care_sites)
     if not icu_concepts and not care_sites:
         icu_concepts = vocabulary.icu_concepts()
+    by_table: dict[str, list[cdm.Filters]] = {}
+    for table in _visit_tables(tables):
+        marks = {f"{PREFIXES[table]}_concept_id": icu_concepts, "care_site_id": care_sites}
+        by_table[table] = [{name: ids} for name, ids in marks.items() if ids]
+    return by_table
 
-    for table in present:
-        marks = {f"{_PREFIXES[table]}_concept_id": icu_concepts, "care_site_id": care_sites}
-        found = (
-            _visits(tables, table, {name: ids}, vocabulary) for name, ids in marks.items() if ids
-        )
-        if len(icu := pl.concat(found).unique(maintain_order=True)):
+
+def find_visits(
+    tables: Tables, options: OmopOptions, vocabulary: Vocabulary, people: list[int] | None
+) -> Visits:
+    """Look in `visit_detail`, and failing that in `visit_occurrence`: for `people`, or for all."""
+    whose = {} if people is None else {"person_id": people}
+    for table, marks in icu_marks(tables, options, vocabulary).items():
+        found = (_visits(tables, table, {**among, **whose}, vocabulary) for among in marks)
+        if len(icu := pl.concat(found).unique(maintain_order=True)) or people == []:
             parent = pl.col("visit_id") if table == "visit_detail" else pl.lit(None, pl.Int64)
             return _in_hospital(tables, icu.with_columns(parent=parent), options, vocabulary)
-    raise InputError(_no_stay_found(tables, present, vocabulary))
+    raise InputError(no_stay_found(tables, vocabulary))
 
 
 def cohort_visits(
-    tables: Tables, cohort: tuple[Tables, str], options: OmopOptions, vocabulary: Vocabulary
+    tables: Tables,
+    cohort: tuple[Tables, str],
+    options: OmopOptions,
+    vocabulary: Vocabulary,
+    people: list[int] | None,
 ) -> Visits:
     """Return a cohort's entries as ICU visits. `cohort` is where its table is, and its name."""
     definition, table = "cohort_definition_id", cohort[1]
@@ -75,6 +88,7 @@ def cohort_visits(
             if len(there)
             else f"The table {table} holds no cohort."
         )
+    entries = entries if people is None else entries.filter(pl.col("subject_id").is_in(people))
     icu = entries.drop_nulls("subject_id").select(
         *("start", "end"),
         **dict.fromkeys(("care_site_id", "visit_id", "parent"), pl.lit(None, pl.Int64)),
@@ -120,9 +134,9 @@ def _in_hospital(
 
 
 def _visits(tables: Tables, table: str, among: cdm.Filters, vocabulary: Vocabulary) -> pl.DataFrame:
-    prefix = _PREFIXES[table]
+    prefix = PREFIXES[table]
     ids = (f"{table}_id", "person_id", f"{prefix}_concept_id", "visit_occurrence_id")
-    optional = ("care_site_id", f"{prefix}_type_concept_id", *_DESTINATION_CONCEPTS)
+    optional = ("care_site_id", f"{prefix}_type_concept_id", *DESTINATION_CONCEPTS)
     rows = cdm.read(
         tables,
         table,
@@ -131,7 +145,7 @@ def _visits(tables: Tables, table: str, among: cdm.Filters, vocabulary: Vocabula
         among,
         {edge: f"{prefix}_{edge}" for edge in ("start", "end")},
     )
-    went_to = rows.select(pl.coalesce(_DESTINATION_CONCEPTS)).to_series()
+    went_to = rows.select(pl.coalesce(DESTINATION_CONCEPTS)).to_series()
     named = {one: vocabulary.codes_and_name(one) for one in went_to.drop_nulls().unique() if one}
     destination = pl.concat_str(
         went_to.replace_strict(named, default=None, return_dtype=pl.String),
@@ -196,11 +210,16 @@ def _care_site_names(tables: Tables) -> dict[int, str | None]:
     return dict(sites.iter_rows())
 
 
-def _no_stay_found(tables: Tables, searched: list[str], vocabulary: Vocabulary) -> str:
+def _visit_tables(tables: Tables) -> list[str]:
+    return [table for table in PREFIXES if table in tables.names()]
+
+
+def no_stay_found(tables: Tables, vocabulary: Vocabulary) -> str:
+    """Say which visits there are, and how to name the ICUs among them."""
     names = _care_site_names(tables)
     lines = []
-    for table in searched:
-        columns = {f"{_PREFIXES[table]}_concept_id": INTEGER}, {"care_site_id": INTEGER}
+    for table in _visit_tables(tables):
+        columns = {f"{PREFIXES[table]}_concept_id": INTEGER}, {"care_site_id": INTEGER}
         counts = pa.concat_tables(
             batch.group_by(batch.column_names).aggregate([([], "count_all")])
             for batch in cdm.matching_batches(tables, table, *columns)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from itertools import starmap
 from operator import or_
 from pathlib import Path
@@ -54,13 +54,18 @@ def unit_codes() -> dict[int, str]:
 class Vocabulary:
     """Every one of the vocabulary's tables is optional. `holding` says where each is kept."""
 
-    def __init__(self, holding: Callable[[str], Tables]) -> None:
-        self.concepts = _concepts(holding("concept"))
-        last_id = self.concepts["concept_id"].last()
-        # The table of relationships is very large, and only those of local concepts are needed.
+    def __init__(
+        self,
+        holding: Callable[[str], Tables],
+        needed: Callable[[], Collection[int]] | None = None,
+    ) -> None:
+        """With `needed`, only the concepts that it lists are read, once one is asked for."""
+        self._holding, self._needed = holding, needed
+        # The table of relationships is very large, and only those of local concepts are of use.
+        last_id = None if needed else self.concepts["concept_id"].last()
         may_have_local = last_id is None or last_id in concepts.LOCAL
         self._maps_to = _maps_to(holding("concept_relationship")) if may_have_local else {}
-        self._source_codes = self._read_source_codes(holding("source_to_concept_map"))
+        self._source_codes = _source_codes(holding("source_to_concept_map"), self.maps_to)
         treatments = [
             concept_id
             for concept_id, row in standard_codes.by_concept_id().items()
@@ -69,6 +74,11 @@ class Vocabulary:
         self._ancestors = _ancestors(
             holding("concept_ancestor"), {*concepts.ICU_ANCESTORS, *treatments}
         )
+
+    @cached_property
+    def concepts(self) -> pl.DataFrame:
+        """`concept_id`, in order, with each concept's name, vocabulary and code."""
+        return _concepts(self._holding("concept"), self._needed and self._needed_and_targets)
 
     def concept(self, concept_id: int | None) -> Concept:
         if concept_id and len(self.concepts):
@@ -113,32 +123,41 @@ class Vocabulary:
         below = (one for one, above in self._ancestors.items() if roots.intersection(above))
         return self.with_local_concepts([*concepts.ICU, *below])
 
-    def _read_source_codes(self, tables: Tables) -> dict[str, SourceCode]:
-        if "source_to_concept_map" not in tables.names():
-            return {}
-        columns = {"source_code": TEXT, "target_concept_id": INTEGER}
-        optional = ("source_code_description", "target_vocabulary_id", "invalid_reason")
-        rows = cdm.read(tables, "source_to_concept_map", columns, dict.fromkeys(optional, TEXT))
-        found: dict[str, SourceCode] = defaultdict(SourceCode)
-        valid = rows.filter(_IS_VALID).drop_nulls("source_code").sort(pl.all())
-        for code, target, description, system in valid.select(*columns, *optional[:2]).iter_rows():
-            listed = found[" ".join(code.split())]
-            listed.description = listed.description or description
-            if target:
-                system = system or self.standard_code(target) or ""
-                is_drug = system.lower().startswith("rxnorm")
-                (listed.drugs if is_drug else listed.others).add(self.maps_to(target))
-        return dict(found)
+    def _needed_and_targets(self) -> set[int]:
+        needed = set(self._needed() if self._needed else ())
+        listed = (one.drugs | one.others for one in self._source_codes.values())
+        return needed.union(map(self.maps_to, needed), *listed)
 
 
-def _concepts(tables: Tables) -> pl.DataFrame:
+def _source_codes(tables: Tables, maps_to: Callable[[int], int]) -> dict[str, SourceCode]:
+    if "source_to_concept_map" not in tables.names():
+        return {}
+    columns = {"source_code": TEXT, "target_concept_id": INTEGER}
+    optional = ("source_code_description", "target_vocabulary_id", "invalid_reason")
+    rows = cdm.read(tables, "source_to_concept_map", columns, dict.fromkeys(optional, TEXT))
+    found: dict[str, SourceCode] = defaultdict(SourceCode)
+    valid = rows.filter(_IS_VALID).drop_nulls("source_code").sort(pl.all())
+    for code, target, description, system in valid.select(*columns, *optional[:2]).iter_rows():
+        listed = found[" ".join(code.split())]
+        listed.description = listed.description or description
+        if target:
+            known = standard_codes.by_concept_id().get(target)
+            is_drug = (system or (known.code if known else "")).lower().startswith("rxnorm")
+            (listed.drugs if is_drug else listed.others).add(maps_to(target))
+    return dict(found)
+
+
+def _concepts(tables: Tables, ids: Callable[[], Collection[int]] | None) -> pl.DataFrame:
     columns = {"concept_id": INTEGER, **dict.fromkeys(_CONCEPT_TEXTS, TEXT)}
     found = [pa.schema(columns).empty_table()]
     if "concept" in tables.names():
         wanted: cdm.Filters = {"vocabulary_id": _WORTH_KEEPING, "concept_id": concepts.LOCAL}
         is_wanted = reduce(or_, starmap(cdm.holds, wanted.items()))
         # A database is asked once for each condition. A file is its own view, and is read once.
-        for view in dict.fromkeys(starmap(tables.narrowed, wanted.items())):
+        views = list(dict.fromkeys(starmap(tables.narrowed, wanted.items())))
+        if ids and views != [tables]:
+            views = [tables.narrowed("concept_id", ids())]
+        for view in views:
             found += (batch.filter(is_wanted) for batch in view.batches("concept", columns))
     rows = pl.DataFrame(pa.concat_tables(found))
     return rows.drop_nulls("concept_id").unique("concept_id").sort("concept_id")

@@ -58,9 +58,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(resources, page_size=100, token=None):
+def serving(resources, page_size=100, token=None, handler=Handler):
     """`script[type, offset]` lists functions of the handler that answer first for that page."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     server.resources, server.page_size, server.token = list(resources), page_size, token
     server.url = f"http://127.0.0.1:{server.server_port}/fhir"
     server.requests, server.script = [], defaultdict(list)

@@ -213,3 +213,32 @@ def test_fuzzed_resources_give_a_dataset_or_a_message(tmp_path):
         except pi.InputError:
             outcomes.add(pi.InputError)
     assert outcomes == {pi.Dataset, pi.InputError}
+
+
+def test_a_bulk_clients_folder_is_read_as_it_is_with_its_links_log_and_deletions(tmp_path, caplog):
+    def export(folder, name, resources):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / name).write_bytes(gzip.compress(ndjson(resources)))
+
+    for kind in {one["resourceType"] for one in RESOURCES}:
+        name = f"{kind}.001.ndjson.gz"
+        export("001.2150-03-05", name, [one for one in RESOURCES if one["resourceType"] == kind])
+        (tmp_path / name).symlink_to(f"001.2150-03-05/{name}")
+    (tmp_path / "001.2150-03-05/log.ndjson").write_text('{"eventId": "kickoff"}\n')
+    deletion = {"request": {"method": "DELETE", "url": "Observation/o3"}}
+    transaction = {"resourceType": "Bundle", "type": "transaction", "entry": [deletion]}
+    export("002.2150-03-06/deleted", "Bundle.Observation.ndjson.gz", [transaction])
+
+    dataset = pi.convert("fhir", tmp_path)
+    expected = convert(*(one for one in RESOURCES if one.get("id") != "o3"))
+    assert dataset.events().equals(expected.events())
+    assert dataset.manifest.counts["rows_dropped"] == 1
+    assert "not read" not in caplog.text
+
+
+def test_files_and_types_that_are_not_read_are_named(tmp_path, caplog):
+    (tmp_path / "all.ndjson").write_bytes(LINES + ndjson([{"resourceType": "DiagnosticReport"}]))
+    (tmp_path / "labs.csv").write_text("patient,value\n")
+    pi.convert("fhir", tmp_path)
+    assert "types were not read: DiagnosticReport" in caplog.text
+    assert "were not read: labs.csv" in caplog.text

@@ -332,3 +332,76 @@ MRN = {"system": "http://acme.example/mrn", "value": "007"}
 def test_an_event_goes_only_to_the_patient_that_it_refers_to(url, who, is_theirs):
     dataset = convert((url, patient(identifier=[MRN])), location(), encounter(), observation(**who))
     assert rows(dataset, "stay_id") == [("e",)] * is_theirs
+
+
+@pytest.mark.parametrize(
+    ("site", "event"),
+    [
+        ({"code": {"coding": [*concept("8480-6")["coding"], *concept("8432-7")["coding"]]}}, None),
+        ({"code": concept("8480-6") | {"text": "Pulmonary artery, systolic"}}, None),
+        ({"code": concept("8480-6"), "bodySite": concept("82471001", SNOMED)}, None),
+        ({"code": concept("8480-6"), "bodySite": {"text": "Radial artery"}}, "sbp"),
+    ],
+)
+def test_a_specific_code_or_body_site_overrules_the_generic_pressure(read, site, event):
+    [(found,)] = rows(read(observation(valueQuantity=quantity(31, "mm[Hg]"), **site)), "event")
+    assert found == event or (event is None and found.startswith("loinc/"))
+
+
+def test_a_panel_of_pulmonary_pressures_gives_no_systemic_one(read):
+    mean = [{"code": concept("8478-0"), "valueQuantity": quantity(22, "mm[Hg]")}]
+    dataset = read(answer("76284-9", component=mean))
+    assert rows(dataset, "event") == [("loinc/8478-0 (pulmonary artery)",)]
+
+
+@pytest.mark.parametrize("is_contained", [False, True])
+def test_a_gas_from_a_venous_specimen_is_no_arterial_one(read, is_contained):
+    specimen = {"resourceType": "Specimen", "id": "s", "type": concept("122555007", SNOMED)}
+    gas = observation(code=concept("2703-7"), valueQuantity=quantity(39, "mm[Hg]"))
+    if is_contained:
+        dataset = read(gas | {"specimen": ref("#s"), "contained": [specimen]})
+    else:
+        dataset = read(gas | {"specimen": ref("Specimen/s")}, specimen)
+    assert rows(dataset, "event") == [("loinc/2703-7 (venous)",)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "given"),
+    [
+        ({"status": "on-hold", "dosage": None}, [(0,)]),
+        ({"status": "stopped", "dosage": None, "effectivePeriod": period(2)}, [(0,)]),
+        ({"status": "stopped"}, [(0.1,)]),
+    ],
+)
+def test_a_held_or_stopped_infusion_counts_only_if_it_ran(read, changes, given):
+    assert rows(read(administration(**changes)), "value") == given
+
+
+def test_an_infusion_with_only_an_end_was_running_then(read):
+    dataset = read(administration(effectivePeriod={"end": at(7)}))
+    assert rows(dataset, "event", "offset", "value") == [("norepi_rate", 7, 0.1)]
+
+
+@pytest.mark.parametrize("left_out", [(), ("valueQuantity", "effectiveDateTime", "code")])
+def test_a_retraction_takes_back_its_result_in_any_container(read, left_out):
+    wrong, right = lactate(19, id="a", meta={"versionId": "1"}), lactate(1.9, id="b")
+    retraction = {name: value for name, value in wrong.items() if name not in left_out}
+    retraction |= {"status": "entered-in-error", "meta": {"versionId": "2"}}
+    assert rows(read(retraction, wrong, right), "value") == [(1.9,)]
+
+
+def test_a_result_under_a_replaced_patient_is_the_surviving_patients(read):
+    duplicate = patient(id="twin", link=[{"type": "replaced-by", "other": ref("Patient/p")}])
+    assert rows(read(duplicate, lactate(6, subject=ref("Patient/twin"))), "value") == [(6,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "event"),
+    [
+        ("Norepinephrine 16 mg in D5W 250 mL", "norepi_rate"),
+        ("Lidocaine with epinephrine", "rxnorm/1"),
+    ],
+)
+def test_a_product_that_we_do_not_list_goes_by_the_ingredient_that_names_it(read, name, event):
+    product = administration(medicationCodeableConcept=concept("1", RXNORM, display=name))
+    assert rows(read(product), "event") == [(event,)]

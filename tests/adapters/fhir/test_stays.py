@@ -183,3 +183,41 @@ def test_an_open_stay_is_not_stretched_by_a_date():
     stay = encounter(status="in-progress", period=period(0))
     events = observation(effectiveDateTime=at(6)), observation(effectiveDateTime="2150-03-01")
     assert stays(stay, *events, columns=["observed_until"]) == [(0.25,)]
+
+
+INPATIENT = {"class": {"code": "IMP"}}
+
+
+def test_an_admission_whose_icu_has_no_period_did_not_begin_there_unless_the_site_says_so(caplog):
+    admission = encounter(id="late", subject=ref("Patient/q"), **INPATIENT)
+    with pytest.raises(pi.InputError, match=r"has no start.*starts_in_icu=true"):
+        stays(admission)
+    assert stays(admission, encounter()) == [("e", 3)]
+    assert "1 ICU visits are left out" in caplog.text
+    assert stays(admission, starts_in_icu=True) == [("late", 3)]
+
+
+def shown(name):
+    return encounter(location=[{"location": {"display": name}, "period": period(0, 48)}])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("North MICU", {}), ("General Hospital, 4 West, 12, A", {"icu_locations": "4 west"})],
+)
+def test_a_location_with_only_a_display_goes_by_that(name, options):
+    assert stays(shown(name), **options) == [("e", 2)]
+
+
+def test_a_name_makes_no_icu_of_a_step_down_unit_or_where_icus_are_marked():
+    with pytest.raises(pi.InputError, match=r"Locations: .*ICU Step-down"):
+        stays(shown("ICU Step-down"))
+    assert stays(shown("North MICU") | {"id": "x", "subject": ref("Patient/q")}, encounter()) == [
+        ("e", 3)
+    ]
+
+
+def test_choosing_a_later_bed_of_a_stay_gives_the_whole_stay():
+    beds = encounter(period=period(0, 24)), encounter(id="f", period=period(24, 48))
+    later = encounter(id="g", period=period(200, 224))
+    assert stays(*beds, later, encounters="f") == [("e", 2)]

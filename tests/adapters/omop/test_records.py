@@ -250,3 +250,36 @@ def test_a_vocabulary_as_athena_ships_it_gives_names_units_and_icd_codes(cdm, tm
     assert seen(dataset, columns=("event", "unit", "kind")) == [("omop/551", "mmol/L", "lab")]
     assert '"Free" calcium, by 5" probe' in set(dataset.audit()["label"])
     assert dataset.diagnoses().values.tolist() == [["100", "icd10", "E860"]]
+
+
+@pytest.mark.parametrize(
+    ("mode", "ventilated"),
+    [
+        ({"value_source_value": "SIMV"}, (None, "SIMV")),
+        ({"value_source_value": "NIV-ST"}, (None, "noninvasive")),
+        ({"value_as_concept_id": 2_000_000_003}, (0, "Stand-by")),
+    ],
+)
+def test_a_ventilators_mode_says_whether_and_how_it_was_in_use(convert, mode, ventilated):
+    standby = {"concept_id": 2_000_000_003, "concept_name": "Stand-by", "concept_code": "3"}
+    dataset = convert(
+        measurement=[result(3004921, None, **mode)], concept=[standby | {"vocabulary_id": "Ours"}]
+    )
+    assert seen(dataset, columns=("value", "text")) == [ventilated]
+
+
+def test_a_row_loaded_twice_counts_once_but_equal_rows_with_two_ids_both_count(convert):
+    urine = [result(3014315, 60, "mL", measurement_id=number) for number in (1, 1, 2)]
+    assert seen(convert(measurement=urine)) == [("urine", 60)] * 2
+
+
+def test_a_drug_row_that_was_entered_in_error_takes_back_no_other(convert):
+    dataset = convert(
+        drug_exposure=[{"stop_reason": None}, {"stop_reason": "Entered in error"}],
+    )
+    assert seen(dataset) == [("norepi_rate", None)]
+
+
+def test_a_file_that_is_not_read_is_named(cdm, caplog):
+    pi.convert("omop", cdm(blood_gases=[{"person_id": 1}]))
+    assert "blood_gases" in caplog.text

@@ -208,3 +208,99 @@ def test_tasks_after_discharge_wait_for_the_user_to_state_the_follow_up(convert,
     assert "mortality_30d" in pi.labels(convert(**rows)).attrs["unavailable"]
     stated = pi.labels(convert(options, **rows)).reindex(columns=["mortality_30d"])
     assert stated["mortality_30d"].dropna().tolist() == known
+
+
+def test_a_cohort_of_first_stays_does_not_say_that_nobody_came_back(convert):
+    first = {"subject_id": 1, "cohort_start_date": "2150-03-03", "cohort_end_date": "2150-03-05"}
+    tables = {
+        "cohort": [first],
+        "visit_detail": [{}, detail(2, "20 10:00", "22 10:00", visit_occurrence_id=11)],
+        "visit_occurrence": [{}, visit(11, "20 09:00", "25 09:00", 9201)],
+        "measurement": TEN_PULSES,
+    }
+    whole = pi.labels(convert({"follow_up_days": 90}, **tables), cohort="all")
+    assert whole["readmission_30d"].tolist() == [1, 0]
+    cohort = convert({"follow_up_days": 90, "cohort_table": "cohort"}, **tables)
+    assert "readmission_30d" in pi.labels(cohort, cohort="all").attrs["unavailable"]
+
+
+STILL_HERE = {"discharged_to_concept_id": 32220}
+
+
+@pytest.mark.parametrize(
+    ("icu", "hospital"),
+    [
+        (STILL_HERE, STILL_HERE),
+        ({}, STILL_HERE | {"visit_end_datetime": "2150-03-06 14:00"}),
+        *(
+            ({"visit_detail_end_datetime": end}, UNSAID | {"visit_end_datetime": end})
+            for end in ("2199-12-31 00:00", "9999-12-31 23:59", "1900-01-01 00:00")
+        ),
+    ],
+)
+def test_an_end_that_stands_in_for_none_leaves_the_stay_open(convert, icu, hospital):
+    elsewhere = [{"person_id": 2, "death_date": "2150-01-01"}]
+    stay = only_stay(convert(visit_detail=[icu], visit_occurrence=[hospital], death=elsewhere))
+    assert (stay["los"], stay["died_in_icu"], stay["died_in_hospital"]) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("end", "known"),
+    [
+        ({"visit_detail_end_datetime": "2150-03-06 11:00"}, [0]),
+        ({"visit_detail_end_datetime": None, "visit_detail_end_date": "2150-03-06"}, []),
+        ({"visit_detail_end_datetime": None, "visit_detail_end_date": "2150-03-07"}, [1]),
+    ],
+)
+def test_an_end_with_only_a_date_gives_only_the_labels_that_hold_all_day(convert, end, known):
+    labels = pi.labels(convert(visit_detail=[end], measurement=TEN_PULSES))
+    assert labels.reindex(columns=["los_3d"])["los_3d"].dropna().tolist() == known
+
+
+@pytest.mark.parametrize(
+    ("dated", "days"),
+    [
+        ({"cdm_source": [{"source_release_date": "2150-03-13"}]}, 9 + 10 / 24),
+        ({"observation_period": [{"observation_period_end_date": "2150-03-13"}]}, 9 + 10 / 24),
+        # De-identified dates lie after the release, which then says nothing.
+        ({"cdm_source": [{"source_release_date": "2020-09-01"}]}, 66 + 21 / 24),
+    ],
+)
+def test_nobody_is_followed_past_the_making_of_the_cdm(convert, dated, days):
+    dated = {table: [row | {"cdm_source_name": "Ours"}] for table, [row] in dated.items()}
+    stay = only_stay(convert({"follow_up_days": 60}, **dated))
+    assert stay["follow_up_offset"] == pytest.approx(days)
+
+
+def test_a_false_earlier_death_does_not_hide_the_real_one(convert):
+    deaths = [{"death_date": "2141-07-07"}, {"death_date": "2150-03-10"}]
+    assert only_stay(convert(death=deaths, visit_occurrence=[UNSAID]))["died_in_hospital"]
+
+
+@pytest.mark.parametrize("details", [None, [{}]])
+@pytest.mark.parametrize(("destination", "died"), [(581383, None), (8536, False)])
+def test_an_icus_own_visit_to_a_ward_says_nothing_of_the_hospitals_outcome(
+    convert, details, destination, died
+):
+    own = visit(10, "03 14:00", "06 14:00", 32037, discharged_to_concept_id=destination)
+    death = [{"death_date": "2150-03-12"}]
+    stay = only_stay(convert(visit_detail=details, visit_occurrence=[own], death=death))
+    assert (stay["died_in_icu"], stay["died_in_hospital"]) == (False, died)
+
+
+def test_a_hospitals_death_that_was_copied_to_the_icus_visit_is_no_death_in_the_icu(convert):
+    ended = DIED | {"visit_end_datetime": "2150-03-07 06:00"}
+    stay = only_stay(convert(visit_detail=[DIED], visit_occurrence=[ended]))
+    assert (stay["died_in_icu"], stay["died_in_hospital"]) == (False, True)
+
+
+def test_a_birth_that_was_moved_300_years_back_is_an_age_of_90(convert):
+    assert only_stay(convert(person=[{"year_of_birth": 1850}]))["age"] == 90
+
+
+def test_times_with_a_zone_beside_times_without_need_the_sites_zone(convert):
+    pulse = [{"measurement_datetime": "2150-03-03T22:00:00Z"}]
+    with pytest.raises(InputError, match="--set timezone="):
+        convert(measurement=pulse)
+    dataset = convert({"timezone": "America/Chicago"}, measurement=pulse)
+    assert dataset.events()["offset"].tolist() == [2 / 24]

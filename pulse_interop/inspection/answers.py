@@ -1,0 +1,66 @@
+"""The worded results of unmapped codes, for which a draft mapping can offer numbers."""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+import polars as pl
+
+from pulse_interop.harmonize.events.answers import parts_of
+from pulse_interop.inspection.suppression import MIN_CELL_SIZE
+from pulse_interop.schemas.dataset import Dataset
+
+_MOST_ANSWERS: Final = 20
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What enough patients share to be shown. A rarer text may be about one of them."""
+
+    # Most frequent first.
+    common: list[str] = field(default_factory=list)
+    # Where most results are like 120/80: the median of each part.
+    part_medians: list[float] = field(default_factory=list)
+
+
+def answers_by_code(dataset: Dataset) -> dict[str, Answers]:
+    """Read the results that have words, but no number and no variable."""
+    stays = pl.DataFrame(dataset.stay_table.select(["stay_id", "patient_id"]))
+    schema = {"code": pl.String, "text": pl.String, "patients": pl.UInt32, "rows": pl.UInt32}
+    texts = pl.DataFrame(schema=schema)
+    patients_with_parts = pl.DataFrame(schema={"code": pl.String, "patients": pl.UInt32})
+    for shard in dataset.shards(["stay_id", "event", "code", "value", "text"], encoded=True):
+        worded = (
+            pl.DataFrame(shard)
+            .filter(pl.col("value").is_null(), pl.col("text").is_not_null())
+            .cast({pl.Categorical: pl.String})
+            .filter(pl.col("event") == pl.col("code"))
+            .join(stays, "stay_id")
+        )
+        # A patient lies whole in one shard, so the shards' counts add up.
+        patients = pl.n_unique("patient_id").alias("patients")
+        counts = worded.group_by("code", "text").agg(patients, rows=pl.len())
+        texts = pl.concat([texts, counts]).group_by("code", "text").sum()
+        split = [text for text in counts["text"].unique() if parts_of(text)]
+        counts = worded.filter(pl.col("text").is_in(split)).group_by("code").agg(patients)
+        patients_with_parts = pl.concat([patients_with_parts, counts]).group_by("code").sum()
+
+    may_split = set(patients_with_parts.filter(pl.col("patients") >= MIN_CELL_SIZE)["code"])
+    ranked = texts.sort("rows", "text", descending=[True, False])
+    return {
+        code: Answers(
+            own.filter(pl.col("patients") >= MIN_CELL_SIZE)["text"].head(_MOST_ANSWERS).to_list(),
+            _part_medians(own) if code in may_split else [],
+        )
+        for (code,), own in ranked.group_by("code")
+    }
+
+
+def _part_medians(texts: pl.DataFrame) -> list[float]:
+    parts = pl.Series(map(parts_of, texts["text"]), dtype=pl.List(pl.Float64))
+    medians = []
+    for place in range(3):
+        numbers = texts.select("rows", number=parts.list.get(place, null_on_oob=True)).drop_nulls()
+        if numbers["rows"].sum() > texts["rows"].sum() / 2:
+            past_half = pl.col("rows").cum_sum() >= pl.sum("rows") / 2
+            medians.append(numbers.sort("number").filter(past_half)["number"][0])
+    return medians
