@@ -18,8 +18,8 @@ EVENTS = pd.DataFrame(
             (stay, 0.3, "GCS eye opening", "Shut" if stay < 9 else "Spontaneous"),
         )
     ],
-    columns=["stay_id", "offset", "code", "value"],
-)
+    columns=["stay_id", "offset", "code", "text"],
+).assign(value=float("nan"))
 TABLES = {"stays": STAYS, "events": EVENTS}
 
 

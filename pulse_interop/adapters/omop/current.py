@@ -13,7 +13,9 @@ from pulse_interop.adapters.omop.visits import (
     DESTINATION_CONCEPTS,
     PREFIXES,
     icu_marks,
+    is_marked_open,
     no_stay_found,
+    open_marks,
 )
 from pulse_interop.adapters.omop.vocabulary import Vocabulary
 from pulse_interop.schemas.errors import InputError
@@ -46,7 +48,12 @@ def current_subjects(cohort: tuple[Tables, str], moment: datetime) -> list[int]:
     view = _until(_since(tables, "cohort_end", moment), "cohort_start", moment + _MARGIN)
     edges = {"start": "cohort_start", "end": "cohort_end"}
     entries = cdm.read(view, table, {"subject_id": INTEGER}, moments=edges)
-    return entries.filter(_is_near(moment))["subject_id"].drop_nulls().unique().to_list()
+    return (
+        entries.filter(_is_near(moment, pl.lit(False)))["subject_id"]
+        .drop_nulls()
+        .unique()
+        .to_list()
+    )
 
 
 def concepts_of(tables: Tables, people: list[int]) -> set[int]:
@@ -62,7 +69,7 @@ def concepts_of(tables: Tables, people: list[int]) -> set[int]:
 
 def _people_near(tables: Tables, table: str, among: cdm.Filters, moment: datetime) -> set[int]:
     prefix = PREFIXES[table]
-    may_say_open = (f"{prefix}_type_concept_id", *DESTINATION_CONCEPTS)
+    may_say_open = open_marks(table)
     columns = dict.fromkeys(("person_id", *among), INTEGER), dict.fromkeys(may_say_open, INTEGER)
     edges = {edge: f"{prefix}_{edge}" for edge in ("start", "end")}
     begun = _until(tables, edges["start"], moment + _MARGIN)
@@ -77,14 +84,13 @@ def _people_near(tables: Tables, table: str, among: cdm.Filters, moment: datetim
     visits = pl.concat(
         cdm.read(one, table, *columns, among, edges) for one in dict.fromkeys(views())
     )
-    is_open = pl.any_horizontal(pl.col(may_say_open) == concepts.STILL_A_PATIENT)
-    return set(visits.filter(is_open | _is_near(moment))["person_id"].drop_nulls())
+    return set(visits.filter(_is_near(moment, is_marked_open(table)))["person_id"].drop_nulls())
 
 
-def _is_near(moment: datetime) -> pl.Expr:
+def _is_near(moment: datetime, is_open: pl.Expr) -> pl.Expr:
     start, end = times.clock("start"), times.clock("end")
     is_over = end.is_between(_PLACEHOLDERS_UNTIL, moment - _MARGIN).fill_null(False)
-    return (start <= moment + _MARGIN) & ~is_over
+    return (start <= moment + _MARGIN) & (is_open | ~is_over)
 
 
 def _since(tables: Tables, edge: str, moment: datetime) -> Tables:

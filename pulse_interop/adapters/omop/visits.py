@@ -136,7 +136,7 @@ def _in_hospital(
 def _visits(tables: Tables, table: str, among: cdm.Filters, vocabulary: Vocabulary) -> pl.DataFrame:
     prefix = PREFIXES[table]
     ids = (f"{table}_id", "person_id", f"{prefix}_concept_id", "visit_occurrence_id")
-    optional = ("care_site_id", f"{prefix}_type_concept_id", *DESTINATION_CONCEPTS)
+    optional = ("care_site_id", *open_marks(table))
     rows = cdm.read(
         tables,
         table,
@@ -158,9 +158,18 @@ def _visits(tables: Tables, table: str, among: cdm.Filters, vocabulary: Vocabula
         id=f"{table}_id",
         visit_id="visit_occurrence_id",
         concept_id=f"{prefix}_concept_id",
-        is_open=pl.when(pl.col(f"{prefix}_type_concept_id") == concepts.STILL_A_PATIENT).then(True),
+        is_open=pl.when(is_marked_open(table)).then(True),
         destination=destination.replace("", None),
     ).drop_nulls(["id", "person_id"])
+
+
+def is_marked_open(table: str) -> pl.Expr:
+    """Sites write Still patient as a visit's type, or as its destination."""
+    return pl.any_horizontal(pl.col(open_marks(table)) == concepts.STILL_A_PATIENT)
+
+
+def open_marks(table: str) -> list[str]:
+    return [f"{PREFIXES[table]}_type_concept_id", *DESTINATION_CONCEPTS]
 
 
 def _reach() -> pl.Expr:

@@ -38,7 +38,7 @@ def verified_claims(assertion, key):
 class Vendor(Handler):
     """SMART Backend Services, with tokens that die after some requests, and searches by date."""
 
-    def do_POST(self):
+    def do_POST(self):  # noqa: N802 (http.server's name)
         server = self.server
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.path == "/fhir":
@@ -68,7 +68,7 @@ class Vendor(Handler):
             self.server.uses_left[token] -= 1
         return self.server.uses_left.get(token, -1) >= 0
 
-    def do_GET(self):
+    def do_GET(self):  # noqa: N802
         server, address = self.server, urlsplit(self.path)
         kind, _, name = address.path.removeprefix("/fhir/").partition("/")
         query = parse_qs(address.query)
