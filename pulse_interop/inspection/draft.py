@@ -3,13 +3,13 @@
 import filecmp
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
 import pyarrow as pa
 
-from pulse_interop.harmonize.terms import score_of
+from pulse_interop.harmonize.terms import scales, score_of
 from pulse_interop.inspection.answers import Answers
 from pulse_interop.inspection.codes import Code
 from pulse_interop.inspection.suggestions import Suggestion, suggest
@@ -19,6 +19,7 @@ from pulse_interop.tables.writing import write_table
 
 _QUARTILES = ("lower_quartile", "median", "upper_quartile")
 _SAMPLES = 5
+_SCORE_ON_EVERY_SCALE = 4
 # What the parts of 120/80 (93) are, if it is a pressure.
 _PART_NAMES = ("systolic", "diastolic", "mean")
 # `variable` and `unit` are left empty, and without them a conversion acts on no other column.
@@ -57,8 +58,11 @@ def unmapped_codes(codes: list[Code], answers: Mapping[str, Answers]) -> list[Un
         elif code.variable is None:
             values = code.kept.distribution
             median = values.quantile(0.5) if values.size else None
+            worded = answers.get(code.code, Answers())
             suggestions = suggest(_name(code), code.kind, code.unit, median)
-            found.append(Unmapped(code, suggestions, answers.get(code.code, Answers())))
+            if median is None and worded.common:
+                suggestions = suggestions or _scales_named(code)
+            found.append(Unmapped(code, suggestions, worded))
     return found
 
 
@@ -84,6 +88,12 @@ def write_draft(draft: pa.Table, page: Output) -> Path:
 
 def _name(code: Code) -> str:
     return code.label or code.code.partition("/")[2] or code.code
+
+
+def _scales_named(code: Code) -> list[Suggestion]:
+    """For results that are only words, suggest the scales that the code's name fits."""
+    suggestions = suggest(_name(code), code.kind, None, _SCORE_ON_EVERY_SCALE)
+    return [replace(one, evidence="label") for one in suggestions if one.variable in scales()]
 
 
 def _rows(entry: Unmapped) -> Iterator[dict[str, object]]:

@@ -9,6 +9,8 @@ from operator import or_
 from pathlib import Path
 from typing import Final, NamedTuple
 
+import numpy as np
+import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
@@ -80,12 +82,14 @@ class Vocabulary:
         """`concept_id`, in order, with each concept's name, vocabulary and code."""
         return _concepts(self._holding("concept"), self._needed and self._needed_and_targets)
 
+    @cached_property
+    def _ids(self) -> npt.NDArray[np.int64]:
+        return self.concepts["concept_id"].to_numpy()
+
     def concept(self, concept_id: int | None) -> Concept:
-        if concept_id and len(self.concepts):
-            place = self.concepts["concept_id"].search_sorted(concept_id)
-            found, *fields = self.concepts.row(min(place, len(self.concepts) - 1))
-            if found == concept_id:
-                return Concept(*fields)
+        place = int(self._ids.searchsorted(concept_id or 0))
+        if concept_id and place < len(self._ids) and self._ids[place] == concept_id:
+            return Concept(*self.concepts.row(place)[1:])
         return Concept()
 
     def standard_code(self, concept_id: int) -> str | None:
