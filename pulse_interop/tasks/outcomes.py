@@ -29,6 +29,8 @@ StayTask = (
     | Phenotype
 )
 
+# Labelling this many predictions at a time keeps the intermediate columns small.
+_BATCH: Final = 200_000
 _LACKING: Final = {
     "died_in_hospital": "the source has no deaths in hospital",
     "died_in_icu": "the source has no deaths in the ICU",
@@ -50,9 +52,13 @@ def in_seconds(days: str) -> pl.Expr:
     return (pl.col(days) * DAY).round().cast(pl.Int64)
 
 
-def label_stays(dataset: Dataset, name: str, task: StayTask, predictions: Predictions) -> pa.Array:
+def label_stays(
+    dataset: Dataset, name: str, task: StayTask, predictions: Predictions
+) -> pa.ChunkedArray:
     """Return a label, or null, for each prediction."""
     stays, now = pl.DataFrame(dataset.stay_table), pl.col("now")
+    kind = task.target(name).field.type
+    batches = (predictions[at : at + _BATCH] for at in range(0, len(predictions), _BATCH))
     match task:
         case Outcome():
             _require(dataset, task.outcome)
@@ -67,7 +73,7 @@ def label_stays(dataset: Dataset, name: str, task: StayTask, predictions: Predic
         case LongStay():
             limit = round(task.days * DAY)
             label = pl.when(now < limit).then(_lasts_over(_length(dataset, task), limit))
-            if len(predictions) and predictions.seconds.min() >= limit:
+            if len(predictions) and predictions.hours.min() * HOUR >= limit:
                 raise UnavailableError(f"the answer is known by hour {predictions.hours.min():g}")
         case RemainingStay():
             label = _hours_left(_length(dataset, task), now, task.at_most)
@@ -77,11 +83,12 @@ def label_stays(dataset: Dataset, name: str, task: StayTask, predictions: Predic
             label = pl.col("returns")
         case Phenotype():
             _require(dataset, "diagnoses")
-            names = _phenotypes(dataset, stays).to_arrow()
-            return names.cast(task.target(name).field.type).take(predictions.rows)
+            names = _phenotypes(dataset, stays).to_arrow().cast(kind)
+            return pa.chunked_array([names.take(some.rows) for some in batches], kind)
     used = stays.select(sorted({*label.meta.root_names()} - {"now"}))
-    labels = used[predictions.rows].with_columns(now=predictions.seconds).select(label)
-    return labels.to_series().to_arrow().cast(task.target(name).field.type, safe=False)
+    frames = (used[some.rows].with_columns(now=some.seconds) for some in batches)
+    labels = (frame.select(label).to_series().to_arrow() for frame in frames)
+    return pa.chunked_array([one.cast(kind, safe=False) for one in labels], kind)
 
 
 def _length(dataset: Dataset, task: LongStay | RemainingStay) -> str:
