@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from pulse_interop.api.inputs import Input
@@ -52,6 +53,8 @@ def labels(
     that the source cannot know is null. The frame's `attrs` hold the `question`, the cohort's
     `attrition` and why each task is `unavailable`.
     """
+    import pandas as pd
+
     question = parse_question(tasks, hours, cohort, gap, hospital_los)
     given = Input(data, source, mapping, options)
     with writing(out, written.LABELS, overwrite, given.locations) as draft:
@@ -60,14 +63,21 @@ def labels(
         table = as_written(result)
         if draft:
             write_table(flattened(table) if draft.suffix.lower() == ".csv" else table, draft)
-    frame = _as_frame(table)
-    frame.attrs = {
+    attrs = {
         "question": result.question.to_json(),
         "hours": question.hours.single or str(question.hours),
         "attrition": result.attrition,
         "unavailable": result.unavailable,
         "classes": {target.name: list(target.classes) for target in result.targets},
     }
+    # At every hour, the phenotypes are most of the table, so free them before copying the rest.
+    names, lists = table.column_names, _shared_lists(table)
+    table = table.drop_columns(list(lists))
+    del result
+    pa.default_memory_pool().release_unused()
+    frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get)
+    frame = frame.assign(**lists)[names]
+    frame.attrs = attrs
     return frame
 
 
@@ -124,19 +134,14 @@ def _computed(dataset: Dataset, question: Question) -> Labels:
     return result
 
 
-def _as_frame(table: pa.Table) -> "pd.DataFrame":
-    """Convert a table of labels. A stay's hours share one list of phenotypes, to save memory."""
-    import pandas as pd
-
-    lists = [field.name for field in table.schema if pa.types.is_list(field.type)]
-    frame: pd.DataFrame = table.drop_columns(lists).to_pandas(
-        types_mapper={pa.int8(): pd.Int8Dtype()}.get
-    )
+def _shared_lists(table: pa.Table) -> dict[str, npt.NDArray[np.object_]]:
+    """Convert the phenotypes so that a stay's hours share one list."""
     starts = stay_starts(table)
-    for name in lists:
-        by_stay = table[name].filter(starts).to_numpy()
-        frame.insert(table.column_names.index(name), name, by_stay[np.cumsum(starts) - 1])
-    return frame
+    return {
+        field.name: table[field.name].filter(starts).to_numpy()[np.cumsum(starts) - 1]
+        for field in table.schema
+        if pa.types.is_list(field.type)
+    }
 
 
 def _by_reason(unavailable: Mapping[str, str]) -> str:

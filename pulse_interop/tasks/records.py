@@ -13,8 +13,8 @@ from pulse_interop.schemas import gcs
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.encoded import among, only_variables
 from pulse_interop.tasks.hours import Floats, Rows
-from pulse_interop.tasks.timeline import NEVER, Series, Spells, Times, admissions, stay_of
-from pulse_interop.tasks.times import HOUR, Mask, seconds
+from pulse_interop.tasks.timeline import NEVER, Series, Times, admissions, stay_of
+from pulse_interop.tasks.times import HOUR, seconds
 
 COLUMNS: Final = (
     *("stay_id", "event", "value", "unit", "text", "kind"),
@@ -22,8 +22,6 @@ COLUMNS: Final = (
 )
 # Hospitals that chart an infusion's rate do so about hourly.
 RATE_HOLDS: Final = 4 * HOUR
-# With the days on which clocks change.
-_DAY_LENGTHS: Final = (23 * HOUR, 24 * HOUR, 25 * HOUR)
 
 
 def is_rate(unit: str | None) -> bool:
@@ -61,11 +59,6 @@ class Records:
             return while_given(events, RATE_HOLDS if is_rate(variables()[name].unit) else 0)
         return as_series(events)
 
-    def undecided_by_date(self, name: str, start: Times, end: Times) -> Mask:
-        """Mark the windows that a measurement with only a date may or may not lie in."""
-        days = self._dated_days[name]
-        return days.contain(start) | days.contain(end)
-
     def infused_stays(self) -> Rows:
         """List the stays with any infusion, mapped or not."""
         given = among(self.events["kind"], "input".__eq__)
@@ -78,10 +71,6 @@ class Records:
         died = ~np.isnan(self.deaths[rows])
         after = np.nan_to_num(self.deaths[rows]).astype(np.int64)
         return np.where(died, admissions(rows) + after, NEVER)
-
-    @cached_property
-    def _dated_days(self) -> dict[str, Spells]:
-        return {name: _dated_days(events) for name, events in self._by_variable.items()}
 
     @cached_property
     def _by_variable(self) -> dict[str, pa.Table]:
@@ -105,17 +94,6 @@ def _split(events: pa.Table, names: Sequence[str]) -> dict[str, pa.Table]:
     named = named.append_column("is_order", among(named["kind"], "order".__eq__))
     starts = np.searchsorted(variable[rows], np.arange(len(names) + 1))
     return {name: named[starts[at] : starts[at + 1]] for at, name in enumerate(names)}
-
-
-def _dated_days(events: pa.Table) -> Spells:
-    """Return the days, less their last second, of the measurements that have only a date.
-
-    Such a measurement is timed at its day's start, and known at that day's end.
-    """
-    start, known = seconds(events["offset"]), seconds(events["known_offset"])
-    dated = np.isin(known - start, _DAY_LENGTHS)
-    admitted = admissions(events["stay_id"].to_numpy()[dated])
-    return Spells.merging(*(admitted + edge[dated].astype(np.int64) for edge in (start, known - 1)))
 
 
 def as_series(events: pa.Table) -> Series:

@@ -28,12 +28,16 @@ from pulse_interop.tasks.outcomes import UnavailableError
 from pulse_interop.tasks.predictions import Predictions
 from pulse_interop.tasks.recording import Recording
 from pulse_interop.tasks.records import COLUMNS, Records, is_treatment
-from pulse_interop.tasks.timeline import FOREVER, Times, admissions, in_seconds
+from pulse_interop.tasks.timeline import FOREVER, Spells, Times, admissions, in_seconds
 from pulse_interop.tasks.times import HOUR, Mask, record_ends, seconds
 
 Classes: TypeAlias = npt.NDArray[np.int8]
 
 _UNKNOWN: Final = -1
+# With the days on which clocks change.
+_DAY_LENGTHS: Final = (23 * HOUR, 24 * HOUR, 25 * HOUR)
+# In every time zone, midnight falls on a quarter of an hour of UTC.
+_ZONE_STEP: Final = HOUR // 4
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,9 @@ class WindowLabels:
     def _stays(self) -> "_Stays":
         stays = self.dataset.stay_table
         ends = record_ends(stays)
-        return _Stays(ends, seconds(stays["los"]) <= ends, seconds(stays["death_offset"]))
+        admitted_at = np.rint(stays["admitted_at"].cast(pa.int64()).to_numpy() / 1e6)
+        complete = seconds(stays["los"]) <= ends
+        return _Stays(ends, complete, seconds(stays["death_offset"]), admitted_at)
 
     def _require_a_covered_window(self, task: WindowTask) -> None:
         start, end = _window(task, self.predictions)
@@ -103,6 +109,8 @@ class _Stays:
     # Whether the record goes up to the discharge or death.
     complete: Mask
     death: Floats
+    # In seconds from 1970.
+    admitted_at: Floats
 
     def cover(self, predictions: Predictions, start: Times, end: Times) -> Mask:
         """A discharge or death may cut a window short; the end of the record may not."""
@@ -125,11 +133,10 @@ class _Shard:
         measured = np.ones(len(rows), dtype=bool)
         for name in [task.variable] if isinstance(task, HourlyMedian) else task.measured:
             measured &= self.matcher.first_met(Condition(variable=name), windows) <= windows.end
-        records = self.matcher.records
-        for name in self.matcher.file.uses(named_in(task)) & set(records.names):
-            # The time of day matters little to a weight.
-            if name != "weight" and not is_treatment(name):
-                measured &= ~records.undecided_by_date(name, windows.start, windows.end)
+        for name in self.matcher.file.uses(named_in(task)) & set(self._dated_days):
+            # The result may lie on either side of an edge that cuts its day.
+            days = self._dated_days[name]
+            measured &= ~(days.contain(windows.start) | days.contain(windows.end))
         for rule in task.rules:
             needed = end + in_seconds(rule.when.lookahead)
             known = measured & self.stays.cover(self.predictions, start, needed)
@@ -139,6 +146,24 @@ class _Shard:
                 labels[times <= windows.end] = grade
             labels[~known | in_state] = _UNKNOWN
             yield labels, np.min(times_by_grade, axis=0)
+
+    @cached_property
+    def _dated_days(self) -> dict[str, Spells]:
+        """The days, less their last second, on which a measurement has only a date.
+
+        Such a measurement is timed at a midnight, and known at the next.
+        """
+        records, days = self.matcher.records, {}
+        # The time of day matters little to a weight.
+        for name in {name for name in records.names if not is_treatment(name)} - {"weight"}:
+            events = records.versions(name)
+            rows = events["stay_id"].to_numpy()
+            start, known = seconds(events["offset"]), seconds(events["known_offset"])
+            [dated] = np.nonzero(np.isin(known - start, _DAY_LENGTHS))
+            dated = dated[(self.stays.admitted_at[rows[dated]] + start[dated]) % _ZONE_STEP == 0]
+            edges = (edge[dated].astype(np.int64) for edge in (start, known - 1))
+            days[name] = Spells.merging(*(admissions(rows[dated]) + edge for edge in edges))
+        return days
 
     def _events(self, task: WindowTask, rule: Rule, windows: Windows) -> tuple[list[Times], Mask]:
         """Return when each grade is first met, and which predictions are already in the state."""

@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import pytest
 
 from tests.tasks.worked import SECOND, dataset, event, label, labels_of, stay
@@ -250,8 +252,11 @@ def test_a_variable_that_nobody_mapped_makes_its_task_unavailable_not_negative()
 
 
 def test_a_result_with_only_a_date_gives_no_label_where_its_hour_would_matter():
-    def dated(midnight):
-        return stay(event("plt", midnight, 10, known=midnight + 24))
+    def dated(hour, clock=datetime(2150, 1, 5)):
+        admitted_at = clock - timedelta(hours=hour)
+        return stay(event("plt", hour, 10, known=hour + 24), admitted_at=admitted_at)
 
     days = [dated(hour) for hour in (12, 20, 36 + SECOND, 50, 60 + SECOND)]
     assert labels_of("sofa_coagulation", *days) == [0, None, 3, None, 0]
+    released_a_day_later = dated(50, datetime(2150, 1, 5, 12, 29))
+    assert labels_of("sofa_coagulation", released_a_day_later) == [3]
