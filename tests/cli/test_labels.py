@@ -13,7 +13,8 @@ def test_labels_prints_the_attrition_and_each_tasks_prevalence_or_reason(demo, t
     printed = re.sub(r"\s+", " ", CliRunner().invoke(app, command, catch_exceptions=False).output)
 
     stays = demo("eicu").stays().set_index("stay_id")
-    short = ((stays["los"] < 1) & ~(stays["age"] < 18)).sum()
+    died_first = stays["died_in_icu"].fillna(False) | (stays["death_offset"] < 1)
+    short = ((stays["los"] < 1) & ~(stays["age"] < 18) & ~died_first).sum()
     died = stays.loc[pq.read_table(out)["stay_id"].to_pylist(), "died_in_hospital"]
     assert f"in the dataset 2,520 removed: age under 18 {(stays['age'] < 18).sum()}" in printed
     assert f"removed: under 24 h in the ICU {short}" in printed
