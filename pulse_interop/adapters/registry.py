@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pulse_interop.adapters import hooks
 from pulse_interop.adapters.contract import Adapter, Options
 from pulse_interop.schemas.errors import InputError, did_you_mean
+from pulse_interop.schemas.lists import listed
 
 _OWN_PACKAGE = "pulse-interop"
 
@@ -104,9 +105,8 @@ def parse_options(kind: type[Adapter[Any]], given: Mapping[str, object]) -> Opti
     for key, value in given.items():
         if key not in fields:
             raise InputError(f'{kind.name} has no option "{key}".{_choices(key, fields)}')
-        if _holds_many(fields[key].annotation) and isinstance(value, str | int):
-            value = [piece.strip() for piece in str(value).split(",") if piece.strip()]
-        values[key] = value
+        is_list = _holds_many(fields[key].annotation) and value is not None
+        values[key] = listed(value) if is_list else value
     try:
         return kind.options_type.model_validate(values)
     except ValidationError as error:

@@ -24,6 +24,7 @@ from pulse_interop.reports.evaluation import write_evaluation
 from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.lists import listed
 from pulse_interop.tables.writing import write_table
 from pulse_interop.tasks.cohorts import CohortLike
 from pulse_interop.tasks.hours import USUAL_HOUR, Floats, Hours, HoursLike
@@ -145,8 +146,7 @@ def _resolved(path: str | Path) -> Path:
 
 
 def _thresholds(given: float | str | Iterable[float | str] | None) -> list[float]:
-    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    texts = [text.strip() for one in several if one is not None for text in str(one).split(",")]
+    texts = [text for one in listed(() if given is None else given) for text in listed(one)]
     with suppress(ValueError):
         found = {float(text[:-1]) / 100 if text[-1:] == "%" else float(text) for text in texts}
         if all(0 < one < 1 for one in found):

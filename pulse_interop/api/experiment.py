@@ -24,6 +24,7 @@ from pulse_interop.evaluation.experiments.studies import STUDIES
 from pulse_interop.outputs import Output
 from pulse_interop.schemas import written
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.lists import listed
 from pulse_interop.tasks.cohorts import CohortLike
 from pulse_interop.tasks.hours import USUAL_HOUR, Hours, HoursLike
 from pulse_interop.tasks.splits import SplitLike, SplitRule, as_split
@@ -70,9 +71,7 @@ def experiment(
     if seeds < 1:
         raise InputError(f"`seeds` must be 1 or more, not {seeds}.")
     study = STUDIES[name]
-    listed = study.values if values is None else values
-    several = listed if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
-    texts = [text.strip() for one in several for text in str(one).split(",")]
+    texts = listed(study.values if values is None else values)
     has_folds = name == "cross-validation"
     if (baseline or predictions) and not has_folds:
         raise InputError("--baseline and --predictions are for the study cross-validation only.")

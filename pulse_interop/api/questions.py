@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.lists import listed
 from pulse_interop.tasks.cohorts import CohortLike, as_cohort
 from pulse_interop.tasks.hours import USUAL_HOURS, Hours, HoursLike
 from pulse_interop.tasks.label_files import LabelFile
@@ -18,10 +19,8 @@ TasksLike: TypeAlias = str | Path | Iterable[str | Path]
 
 
 def task_list(tasks: TasksLike | None) -> list[str]:
-    if isinstance(tasks, Path):
-        return [str(tasks)]
-    items = tasks.split(",") if isinstance(tasks, str) else map(str, tasks or ())
-    return list(dict.fromkeys(item.strip() for item in items if item.strip()))
+    names = (str(one).strip() for one in listed(tasks or ()))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def parse_hours(hours: HoursLike | None) -> Hours | None:

@@ -1,8 +1,8 @@
 """Risks, with all that a reader elsewhere needs to know of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from collections.abc import Mapping
 from typing import Any, Self
 
 import pyarrow as pa

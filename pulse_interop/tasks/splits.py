@@ -13,6 +13,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.schemas import lists
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tasks.stay_files import StayFile, TableLike
@@ -94,7 +95,7 @@ def as_split(given: "SplitLike | None", seed: int = 0) -> Split:
     if name == "patient":
         return SplitRule(seed)
     if name == "site":
-        return SplitRule(seed, test_sites=tuple(filter(None, map(str.strip, argument.split(",")))))
+        return SplitRule(seed, test_sites=tuple(lists.listed(argument)))
     if name == "fold":
         numbers = re.fullmatch(r"(\d+)/(\d+)", argument)
         fold, count = map(int, numbers.groups()) if numbers else (0, 0)
