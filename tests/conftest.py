@@ -56,3 +56,14 @@ def postgres(unavailable):
         unavailable("install PostgreSQL's server (apt install postgresql)")
     with running_server(programs) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb(unavailable):
+    from tests.mariadb import running_server, server_program
+
+    program = server_program()
+    if program is None:
+        unavailable("install MariaDB's server (apt install mariadb-server)")
+    with running_server(program) as server:
+        yield server

@@ -59,16 +59,18 @@ class Server:
 def _load(connection, file, table):
     with (gzip.open if file.suffix == ".gz" else open)(file, "rb") as rows:
         names = next(csv.reader([rows.readline().decode().lower()]))
-        columns = sql.SQL(", ").join(sql.Identifier(name) + _type(name) for name in names)
+        columns = sql.SQL(", ").join(
+            sql.Identifier(name) + sql.SQL(f" {column_type(name)}") for name in names
+        )
         connection.execute(sql.SQL("CREATE TABLE {} ({})").format(table, columns))
         command = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(table)
         with connection.cursor().copy(command) as copy:
             shutil.copyfileobj(rows, copy)
 
 
-def _type(column):
+def column_type(column):
     fitting = (name for ending, name in TYPES.items() if re.search(f"({ending})$", column))
-    return sql.SQL(" " + next(fitting, "text"))
+    return next(fitting, "text")
 
 
 def server_programs():

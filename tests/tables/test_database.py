@@ -36,14 +36,23 @@ def schema(postgres):
     return SimpleNamespace(
         name=name,
         execute=lambda statements: postgres.execute(f'SET search_path = "{name}"; {statements}'),
-        open=lambda: closing(open_tables(postgres.url, schema=name)),
+        open=lambda **options: closing(open_tables(postgres.url, schema=name, **options)),
     )
 
 
-@pytest.fixture(params=["postgres", "sqlite", "duckdb"])
+@pytest.fixture(params=["postgres", "sqlite", "duckdb", "mariadb"])
 def site(request, tmp_path):
     if request.param == "postgres":
         site = request.getfixturevalue("schema")
+    elif request.param == "mariadb":
+        server, name = request.getfixturevalue("mariadb"), f"odd_{next(schema_numbers)}"
+        server.execute(f"CREATE DATABASE {name}")
+        site = SimpleNamespace(
+            execute=lambda statements: server.execute(
+                f"USE {name}; SET sql_mode = ANSI; {statements.replace('timestamp', 'datetime')}"
+            ),
+            open=lambda **options: closing(open_tables(server.url(name), **options)),
+        )
     else:
         file = tmp_path / f"site #1.{request.param}"
 
@@ -55,7 +64,9 @@ def site(request, tmp_path):
                 with duckdb.connect(file) as connection:
                     connection.execute(statements)
 
-        site = SimpleNamespace(execute=execute, open=lambda: closing(open_tables(file)))
+        site = SimpleNamespace(
+            execute=execute, open=lambda **options: closing(open_tables(file, **options))
+        )
     site.execute(ROWS)
     return site
 
@@ -85,6 +96,30 @@ def test_filters_run_in_the_database(site, people, kept):
         assert tables.read(TABLE, {"select": TEXT}).num_rows == 3
 
 
+def test_a_range_of_ids_is_a_comparison(site):
+    with site.open() as tables:
+        found = tables.narrowed("person_id", range(2, 10**18)).read(TABLE, {"select": TEXT})
+    assert found["select"].to_pylist() == ["µg"]
+
+
+@pytest.mark.parametrize("site", ["postgres", "duckdb", "mariadb"], indirect=True)
+@pytest.mark.parametrize("column", ["taken", "day"])
+def test_a_period_keeps_its_rows_and_those_with_no_time(site, column):
+    with site.open() as tables:
+        late = tables.during(column, first=datetime(2150, 3, 10)).read(TABLE, {"select": TEXT})
+        early = tables.during(column, last=datetime(2150, 3, 7)).read(TABLE, {"select": TEXT})
+    assert (late["select"].to_pylist(), early["select"].to_pylist()) == (
+        [None, "µg"],
+        [None, "0389"],
+    )
+
+
+def test_a_stored_number_is_not_read_by_the_decimal_mark_of_text(site):
+    site.execute('UPDATE "Odd ""100%"" :Table" SET dose = 1.234')
+    with site.open(decimal="comma") as tables:
+        assert tables.read(TABLE, {"dose": NUMBER})["dose"].to_pylist() == [1.234] * 3
+
+
 def test_a_missing_table_or_column_is_named(site):
     with site.open() as tables:
         with pytest.raises(InputError, match=r"has no table person\. It has: odd"):
@@ -93,6 +128,7 @@ def test_a_missing_table_or_column_is_named(site):
             tables.read(TABLE, {"gender": TEXT})
 
 
+@pytest.mark.parametrize("site", ["postgres", "sqlite", "duckdb"], indirect=True)
 def test_the_fingerprint_changes_with_one_value_and_not_otherwise(site):
     def fingerprint():
         with site.open() as tables:

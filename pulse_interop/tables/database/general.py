@@ -94,12 +94,7 @@ class GeneralReader(Reader):
             yield from self._rows_in_turn(query)
             return
         with self._failures(), connection:
-            try:
-                yield from _fetched(connection, query)
-            except GeneratorExit:
-                # To be used again, the connection would first have to take all the other rows.
-                connection.invalidate()
-                raise
+            yield from _fetched(connection, query)
 
     def close(self) -> None:
         with suppress(sa.exc.DBAPIError):
@@ -217,9 +212,19 @@ def _fetched(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[pa.Ta
         *(sa.type_coerce(column, sa.types.NullType()) for column in query.selected_columns)
     )
     result = connection.execute(untyped, execution_options={"yield_per": _BATCH_ROWS})
-    for rows in result.partitions(_BATCH_ROWS):
-        columns = list(map(_array, zip(*rows, strict=True), declared))
-        yield pa.table(columns, names=query.selected_columns.keys())
+    pending = getattr(result.cursor, "_result", None)
+    try:
+        for rows in result.partitions(_BATCH_ROWS):
+            columns = list(map(_array, zip(*rows, strict=True), declared))
+            yield pa.table(columns, names=query.selected_columns.keys())
+    except GeneratorExit:
+        # To stay open, the connection would first have to take all the other rows.
+        connection.invalidate()
+        raise
+    finally:
+        # PyMySQL would go on reading from a closed connection, and print a traceback.
+        if pending is not None and hasattr(pending, "unbuffered_active"):
+            pending.unbuffered_active = False
 
 
 def _array(values: Sequence[Any], declared: Declared) -> pa.Array:
