@@ -23,7 +23,11 @@ from pulse_interop.tables.spelling import Spelling
 
 NULLS: Final = ("", "NULL", "null", "Null", "\\N", "NaN", "nan", "#N/A", "<NA>")
 # These are missing only where a number, time or flag is wanted: `na` is also sodium.
-_BLANKS: Final = ("na", "n/a", "none", "nat", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")
+_BLANKS: Final = (
+    *("na", "n/a", "none", "nat", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "."),
+    # MySQL's missing times.
+    *("0000-00-00", "0000-00-00 00:00:00"),
+)
 # The spellings of a flag, as `categories_in` returns them.
 YES_OR_NO: Final = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), True),

@@ -49,8 +49,7 @@ class DelimitedFile:
         self._label, self._reopen = label, reopen
         blocks = utf8_blocks(file, label)
         start = next(blocks, b"")
-        is_alike = likely and likely.text.endswith(b"\n") and start.startswith(likely.text)
-        self.header: Header = likely if likely and is_alike else find_header(start, label)
+        self.header = likely if likely and likely.begins(start) else find_header(start, label)
         self.names = self.header.names
         following = list(islice(blocks, 1)) if len(start) < BLOCK_BYTES else None
         self._blocks = chain([start], following or (), blocks)

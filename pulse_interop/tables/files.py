@@ -6,6 +6,7 @@ from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from io import BufferedReader
 from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO, Final, cast
@@ -128,9 +129,9 @@ def _lone_file(path: str | Path) -> Path:
 def _column_names(root: Path, names: list[str]) -> list[str]:
     """List the first file's columns, and then those that only later files have."""
     columns: list[str] = []
-    for header in dict.fromkeys(tuple(file.names) for file in _opened(root, names)):
+    for file in _opened(root, names, only_new_headers=True):
         known = {"", *map(loosely, columns)}
-        columns += [name.strip().lower() for name in header if loosely(name) not in known]
+        columns += [name.strip().lower() for name in file.names if loosely(name) not in known]
     return columns
 
 
@@ -151,10 +152,12 @@ def _batches(
             yield from DelimitedFile.batches_of_small(group, columns, optional, spelling)
 
 
-def _opened(root: Path, names: list[str]) -> Generator[DelimitedFile | ParquetFile, None, None]:
+def _opened(
+    root: Path, names: list[str], *, only_new_headers: bool = False
+) -> Generator[DelimitedFile | ParquetFile, None, None]:
     stored_names = {archives.unzipped_name(name): name for name in names}
     has_members = root.is_dir() or archives.is_archive(root)
-    header = None
+    header: Header | None = None
     for unzipped_name, file in archives.archive_members(root, names):
         name = stored_names[unzipped_name]
         label = f"{root}/{name}" if has_members else str(root)
@@ -162,6 +165,8 @@ def _opened(root: Path, names: list[str]) -> Generator[DelimitedFile | ParquetFi
             workbook = Workbook(file, label)
             yield workbook.opened(workbook.sheet_of(layout.stem(name)))
         elif not layout.is_parquet(name):
+            if only_new_headers and header and header.begins(cast(BufferedReader, file).peek()):
+                continue
             text = DelimitedFile(file, label, partial(_member, root, name), header)
             header = text.header
             yield text

@@ -25,6 +25,10 @@ class Header:
     text: bytes
     lines: int
 
+    def begins(self, start: bytes) -> bool:
+        """Say whether another file begins with this very header."""
+        return self.text.endswith(b"\n") and start.startswith(self.text)
+
 
 def find_header(start: bytes, label: str) -> Header:
     """Take the first line that names at least as many columns as the rows below it have."""

@@ -4,7 +4,6 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 from typing import Final
 
 from pulse_interop.schemas.errors import InputError
@@ -38,7 +37,7 @@ def may_hold_data(name: str) -> bool:
 
 def stem(file: str) -> str:
     """Return a file's name in lower case, without the suffixes of its format."""
-    return _SUFFIX.sub("", PurePosixPath(file.lower()).name)
+    return _SUFFIX.sub("", file.lower().rpartition("/")[2])
 
 
 def table_name(file: str) -> str:
@@ -91,14 +90,14 @@ def _two_copies(table: str, one: str, other: str, label: str) -> InputError:
     )
 
 
-def _identity(file: str) -> tuple[PurePosixPath, str]:
-    return PurePosixPath(file).parent, stem(file)
+def _identity(file: str) -> tuple[str, str]:
+    return file.rpartition("/")[0], stem(file)
 
 
 def _folders(file: str) -> list[str]:
     """Name the folders above a file, but not those for a format or a partition (year=2150)."""
-    folders = PurePosixPath(file.lower()).parent.parts
-    named = [_SUFFIX.sub("", folder) for folder in folders if "=" not in folder]
+    folders = file.lower().split("/")[:-1]
+    named = [_SUFFIX.sub("", folder) for folder in folders if folder and "=" not in folder]
     return [folder for folder in named if folder not in _FORMAT_FOLDERS]
 
 

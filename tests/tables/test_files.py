@@ -90,6 +90,22 @@ def test_an_archive_that_is_cut_short_is_refused(tmp_path, kind):
         ids(archive)
 
 
+def test_small_files_share_a_part_and_an_error_still_names_its_own_file(tmp_path):
+    write(tmp_path, [f"person/{number:03}.csv" for number in range(300)])
+    assert len(open_tables(tmp_path).parts("person")) == 1
+    assert ids(tmp_path) == list(range(300))
+    (tmp_path / "person/200.csv").write_text("ID\n1\ntwo\n")
+    with pytest.raises(InputError, match=r'person/200\.csv, line 3: "two"'):
+        ids(tmp_path)
+
+
+def test_a_quote_that_one_file_leaves_open_swallows_nothing_of_the_next(tmp_path):
+    (tmp_path / "notes_1.csv").write_text('id,note\n1,"open\n')
+    (tmp_path / "notes_2.csv").write_text('id,note\n2,4"\n3,plain\n')
+    with pytest.raises(InputError, match=r"notes_1\.csv, line 2: a quote opens"):
+        ids(tmp_path, "notes")
+
+
 def test_what_is_missing_or_damaged_is_named(tmp_path):
     with pytest.raises(InputError, match=r"has no table visit\. It has: person\."):
         ids(write(tmp_path, ["person.parquet"]), "visit")

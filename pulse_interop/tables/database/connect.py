@@ -6,6 +6,7 @@ from typing import Final
 import sqlalchemy as sa
 
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.tables.database import mysql
 from pulse_interop.tables.database.general import GeneralReader
 from pulse_interop.tables.database.reader import Reader, first_line
 
@@ -29,7 +30,7 @@ def connect(location: str | sa.URL | sa.Engine) -> Reader:
                 "one. Save it as a file, or give its tables as a dict of frames."
             )
         # Only the engine itself knows how the user logs in.
-        return GeneralReader(location, location.url, is_ours=False)
+        return _through(location, is_ours=False)
     if isinstance(location, str) and "://" not in location:
         return _file(Path(location))
     url = _parsed(location)
@@ -40,7 +41,7 @@ def connect(location: str | sa.URL | sa.Engine) -> Reader:
         from pulse_interop.tables.database.postgres import Postgres
 
         return Postgres(url)
-    return GeneralReader(create_engine(url), url)
+    return _through(create_engine(url), is_ours=True)
 
 
 def create_engine(location: str | sa.URL) -> sa.Engine:
@@ -63,6 +64,11 @@ def create_engine(location: str | sa.URL) -> sa.Engine:
     except (sa.exc.ArgumentError, ValueError, TypeError):
         problem = f"The URL has a setting that {url.drivername}:// does not take"
     raise InputError(f"{problem}.")
+
+
+def _through(engine: sa.Engine, *, is_ours: bool) -> Reader:
+    kind = mysql.MySQL if engine.name in mysql.DIALECTS else GeneralReader
+    return kind(engine, engine.url, is_ours=is_ours)
 
 
 def _file(path: Path) -> Reader:

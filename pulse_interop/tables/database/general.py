@@ -4,26 +4,21 @@ import logging
 import re
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from typing import Any, Final
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
+from sqlalchemy.types import NullType
 
 from pulse_interop.schemas.errors import InputError, TransientError
 from pulse_interop.tables.database.reader import Declared, Reader, first_line
 
 # While they are Python objects, so many rows take about 10 MB.
 _BATCH_ROWS: Final = 20_000
-_MYSQL: Final = ("mysql", "mariadb")
-_GRANTED_COLUMNS: Final = sa.table(
-    "columns",
-    *map(sa.column, ("table_schema", "table_name", "column_name", "data_type", "ordinal_position")),
-    schema="information_schema",
-)
 
 logger = logging.getLogger(__name__)
 
@@ -79,11 +74,6 @@ class GeneralReader(Reader):
                     self._columns[table.fullname] = self._granted(table, self._declared(table))
             return self._columns[table.fullname]
 
-    def readable(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-        # MySQL sends all values as text, and Arrow parses that many times faster than a driver.
-        is_slow = isinstance(column.type, sa.Date | sa.DateTime | sa.DECIMAL)
-        return column.cast(sa.Text) if is_slow and self._engine.name in _MYSQL else column
-
     def rows(self, query: sa.Select[Any], part: str | None) -> Iterator[pa.Table]:
         connection = None
         if self._has_spare_connections:
@@ -94,7 +84,7 @@ class GeneralReader(Reader):
             yield from self._rows_in_turn(query)
             return
         with self._failures(), connection:
-            yield from _fetched(connection, query)
+            yield from self._fetched(connection, query)
 
     def close(self) -> None:
         with suppress(sa.exc.DBAPIError):
@@ -108,7 +98,7 @@ class GeneralReader(Reader):
         with tempfile.TemporaryFile() as file:
             starts = []
             with self._first_connection() as connection:
-                for batch in _fetched(connection, query):
+                for batch in self._fetched(connection, query):
                     starts.append(file.tell())
                     with pa.ipc.new_stream(file, batch.schema, options=options) as stream:
                         stream.write_table(batch)
@@ -116,22 +106,18 @@ class GeneralReader(Reader):
                 file.seek(start)
                 yield pa.ipc.open_stream(file).read_all()
 
+    def _fetched(self, connection: sa.Connection, query: sa.Select[Any]) -> Iterator[pa.Table]:
+        columns = query.selected_columns
+        # With no types, SQLAlchemy hands on the driver's values as they are.
+        untyped = query.with_only_columns(*(sa.type_coerce(one, NullType()) for one in columns))
+        with closing(partitions(connection, untyped)) as batches:
+            for rows in batches:
+                arrays = map(_array, zip(*rows, strict=True), (column.type for column in columns))
+                yield pa.table(list(arrays), names=columns.keys())
+
     def _declared(self, table: sa.TableClause) -> dict[str, Declared]:
-        try:
-            found = self._inspector.get_columns(table.name, table.schema)
-            return {column["name"]: column["type"] for column in found}
-        except sa.exc.SQLAlchemyError:
-            if self._engine.name not in _MYSQL or self._first.invalidated:
-                raise
-        # MySQL describes a table only to an account that may read all of it.
-        listed = _GRANTED_COLUMNS.c
-        rows = self._first.execute(
-            sa.select(listed.column_name, listed.data_type)
-            .where(listed.table_schema == table.schema, listed.table_name == table.name)
-            .order_by(listed.ordinal_position)
-        )
-        types = self._engine.dialect.ischema_names  # type: ignore[attr-defined]
-        return {name: types.get(kind, sa.Text)() for name, kind in rows}
+        found = self._inspector.get_columns(table.name, table.schema)
+        return {column["name"]: column["type"] for column in found}
 
     def _granted(self, table: sa.TableClause, columns: dict[str, Declared]) -> dict[str, Declared]:
         """Leave out the columns that the account may not read. Sites hide identifiers so."""
@@ -202,21 +188,14 @@ class GeneralReader(Reader):
         )
 
 
-def _fetched(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[pa.Table]:
-    if connection.dialect.name in _MYSQL:
-        # By default, the server hangs up on a reader that is busy for a minute.
-        connection.exec_driver_sql("SET SESSION net_write_timeout = 86400")
-    declared = [column.type for column in query.selected_columns]
-    # With no types, SQLAlchemy hands on the driver's values as they are.
-    untyped = query.with_only_columns(
-        *(sa.type_coerce(column, sa.types.NullType()) for column in query.selected_columns)
-    )
-    result = connection.execute(untyped, execution_options={"yield_per": _BATCH_ROWS})
+def partitions(
+    connection: sa.Connection, query: sa.Select[Any], *, scalars: bool = False
+) -> Generator[Sequence[Any], None, None]:
+    """Stream a query's rows, with a cursor on the server where the driver would keep them all."""
+    result = connection.execute(query, execution_options={"yield_per": _BATCH_ROWS})
     pending = getattr(result.cursor, "_result", None)
     try:
-        for rows in result.partitions(_BATCH_ROWS):
-            columns = list(map(_array, zip(*rows, strict=True), declared))
-            yield pa.table(columns, names=query.selected_columns.keys())
+        yield from (result.scalars() if scalars else result).partitions(_BATCH_ROWS)
     except GeneratorExit:
         # To stay open, the connection would first have to take all the other rows.
         connection.invalidate()
