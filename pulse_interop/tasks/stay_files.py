@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pulse_interop.schemas.errors import InputError
-from pulse_interop.tables import file_columns, read_file
+from pulse_interop.tables import file_columns, read_file, typed_table
 from pulse_interop.tables.base import TEXT
 from pulse_interop.tasks.forecasts import Forecast
 
@@ -51,7 +51,9 @@ class StayFile:
         notes = getattr(given, "attrs", None) or _notes(table.schema.metadata or {})
         fields = [field.with_name(new) for field, new in zip(table.schema, lowered, strict=True)]
         table = pa.table(table.columns, pa.schema(fields))
-        stay_ids = _as_ids(table["stay_id"], name)
+        stay_ids = typed_table(table, {"stay_id": TEXT}, name)["stay_id"]
+        if stay_ids.null_count:
+            raise InputError(f"{name} has a row with no stay_id.")
         return cls(name, table.set_column(lowered.index("stay_id"), "stay_id", stay_ids), notes)
 
     def of_stays(self, stay_table: pa.Table, keys: Sequence[str] = ("stay_id",)) -> pa.Table:
@@ -103,12 +105,3 @@ def _read(given: TableLike, name: str) -> pa.Table:
     except (pa.ArrowException, OSError, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be read as a table: {error}") from error
     return read_file(given, {column: TEXT for column in file_columns(given) if column})
-
-
-def _as_ids(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    if pa.types.is_floating(column.type):
-        raise InputError(f"{name}: stay_id holds floats, which corrupt ids. Use text or integers.")
-    stay_ids = pc.utf8_trim_whitespace(column.cast(TEXT))
-    if stay_ids.null_count:
-        raise InputError(f"{name} has a row with no stay_id.")
-    return stay_ids

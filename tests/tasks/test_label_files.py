@@ -70,5 +70,5 @@ def test_what_is_no_label_is_refused_with_the_cause(tmp_path, text, message):
 
 
 def test_ids_that_went_through_a_float_are_refused():
-    with pytest.raises(InputError, match="floats"):
+    with pytest.raises(InputError, match="lost digits"):
         read_labels(pd.DataFrame({"stay_id": [2.0**60], "aki": [1]}))

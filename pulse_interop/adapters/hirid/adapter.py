@@ -11,6 +11,7 @@ import pyarrow as pa
 from pulse_interop.adapters.contract import Adapter, ClockOptions, Frame
 from pulse_interop.adapters.hirid import observations, pharma
 from pulse_interop.adapters.hirid.items import MAPPING, REFERENCE_COLUMNS, Items
+from pulse_interop.adapters.tabular import unread_tables
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import INTEGER, NUMBER, TEXT, TIME
 from pulse_interop.tables.archives import as_path, member_names
@@ -63,6 +64,15 @@ class Hirid(Adapter[ClockOptions]):
             for batches in files.file_by_file(table, observations.COLUMNS, {}, piece):
                 yield from observations.records(batches, self._items, self._general)
 
+    def unread(self) -> Sequence[str]:
+        packed = tuple(f"{name}.tar.gz" for names in _ARCHIVES.values() for name in names)
+        others = self._unpacked.others(_ARCHIVES)
+        return unread_tables([name for name in others if not name.lower().endswith(packed)])
+
+    @cached_property
+    def _unpacked(self) -> Files:
+        return Files(as_path(self.location))
+
     @cached_property
     def _general(self) -> pa.Table:
         return self._files("general_table").read("general_table", _STAYS)
@@ -78,8 +88,7 @@ class Hirid(Adapter[ClockOptions]):
 
     @cached_property
     def _places(self) -> dict[str, Files]:
-        root = as_path(self.location)
-        unpacked = Files(root)
+        root, unpacked = as_path(self.location), self._unpacked
         places = {table: unpacked for table in _ARCHIVES if table in unpacked.names()}
         names = member_names(root) if root.is_dir() else []
         packed = {PurePosixPath(name).name.lower(): root / name for name in names}

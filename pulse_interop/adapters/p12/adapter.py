@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from pulse_interop.adapters import Adapter, Options
 from pulse_interop.adapters.columns import first_of, matching, per_value, prefixed
-from pulse_interop.adapters.p12.files import read_outcomes, read_records
+from pulse_interop.adapters.p12.files import other_files, read_outcomes, read_records
+from pulse_interop.adapters.tabular import unread_tables
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.archives import as_path
 
@@ -53,6 +54,9 @@ class P12(Adapter[Options]):
                 "hospital_discharge_offset": _days(stays["length_of_stay"]),
             }
         )
+
+    def unread(self) -> list[str]:
+        return unread_tables(other_files(as_path(self.location)))
 
     def _descriptors(self) -> Iterator[tuple[str, pa.Table]]:
         for name in ("Age", "Gender"):

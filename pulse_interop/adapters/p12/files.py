@@ -14,7 +14,10 @@ import pyarrow.csv as arrow_csv
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import CODE, NUMBER, TEXT, archive_members, typed_table
 from pulse_interop.tables.archives import is_archive, member_names
+from pulse_interop.tables.layout import may_hold_data
 
+_RECORD_FILE: Final = r"\d+\.txt"
+_OUTCOME_FILE: Final = r"outcomes.*\.txt"
 _RECORD: Final = {"time": CODE, "parameter": CODE, "value": NUMBER}
 _OUTCOMES: Final = {
     "recordid": TEXT,
@@ -28,7 +31,7 @@ def read_records(location: Path) -> pa.Table:
     """Return `stay_id`, `time`, `parameter` and `value` of every record."""
     # The publisher's download has each set both packed and unpacked.
     bodies = {}
-    for name, content in _files(location, r"\d+\.txt"):
+    for name, content in _files(location, _RECORD_FILE):
         header, _, body = content.partition(b"\n")
         if header.strip().lower() != b"time,parameter,value":
             raise InputError(f"{name} does not begin with Time,Parameter,Value, as a record does.")
@@ -50,7 +53,7 @@ def read_records(location: Path) -> pa.Table:
 
 def read_outcomes(location: Path) -> pa.Table:
     """Return the outcome files' rows. The publisher keeps them beside each set, not in it."""
-    found = list(_files(location, r"outcomes.*\.txt", inside_archives=False))
+    found = list(_files(location, _OUTCOME_FILE, inside_archives=False))
     if not found and location.name.lower().startswith("set-"):
         beside = location.resolve().parent.glob("[Oo]utcomes*.txt")
         found = [file for path in beside for file in _files(path, ".*")]
@@ -62,6 +65,14 @@ def read_outcomes(location: Path) -> pa.Table:
             raise InputError(f"{name} has no column {', '.join(sorted(missing))}.")
         tables.append(typed_table(_parse(body, columns, name), _OUTCOMES, name))
     return pa.concat_tables(tables).rename_columns({"recordid": "stay_id"})
+
+
+def other_files(location: Path) -> list[str]:
+    """Name a folder's data files that are neither records nor outcomes."""
+    read = re.compile(rf"(.*/)?({_RECORD_FILE}|{_OUTCOME_FILE})", re.IGNORECASE)
+    names = member_names(location) if location.is_dir() else []
+    others = (name for name in names if not read.fullmatch(name) and may_hold_data(name))
+    return [name for name in others if not is_archive(location / name)]
 
 
 def _files(

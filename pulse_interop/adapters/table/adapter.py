@@ -17,6 +17,7 @@ from pulse_interop.adapters.table.options import TableOptions
 from pulse_interop.adapters.tabular import TabularAdapter
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import KINDS
+from pulse_interop.schemas.stays import STAYS
 from pulse_interop.tables import TEXT, TIME, WRITTEN_TIME
 from pulse_interop.tables.header import loosely
 from pulse_interop.tables.layout import stem, table_name
@@ -29,6 +30,10 @@ _OUTCOMES: Final = {
     "death_offset": ("death_offset", "died_at", "death_date"),
     "hospital_discharge_offset": ("hospital_discharge_offset", "hospital_discharged_at"),
     "follow_up_offset": ("follow_up_offset", "followed_until"),
+}
+_STAY_TYPES: Final = {
+    **{field.name: WRITTEN_TIME if field.type == TIME else field.type for field in RAW_STAYS},
+    "utc_offset": pa.int16(),
 }
 _MOST_TABLES_NAMED: Final = 10
 
@@ -82,9 +87,9 @@ class Table(TabularAdapter[TableOptions]):
     @cached_property
     def _stays(self) -> pa.Table:
         fields = self._stay_fields
-        types = {column: RAW_STAYS.field(field).type for field, column in fields.items()}
-        types = {column: WRITTEN_TIME if kind == TIME else kind for column, kind in types.items()}
-        return as_fields(self.tables.read(self._stay_table, types), fields)
+        types = {column: _STAY_TYPES[field] for field, column in fields.items()}
+        stays = as_fields(self.tables.read(self._stay_table, types), fields)
+        return _with_zones(stays) if "utc_offset" in fields else stays
 
     @cached_property
     def _current_stays(self) -> pa.Table | None:
@@ -110,6 +115,9 @@ class Table(TabularAdapter[TableOptions]):
     def _stay_fields(self) -> dict[str, str]:
         columns = self.tables.columns(self._stay_table)
         fields = self.options.find(RAW_STAYS.names, columns)
+        # Only a dataset's own stays are known to count it in minutes, from a time in UTC.
+        if set(STAYS.names) <= set(columns):
+            fields["utc_offset"] = "utc_offset"
         if "stay_id" not in fields:
             raise InputError(
                 f"The table {self._stay_table} has no column of stay ids. "
@@ -169,3 +177,10 @@ class Table(TabularAdapter[TableOptions]):
                     f"The table {name} has times, so {self._stay_table} needs the time of ICU "
                     f"admission. {naming_advice('admitted_at', stay_columns)}"
                 )
+
+
+def _with_zones(stays: pa.Table) -> pa.Table:
+    """Put a dataset's `utc_offset` back into its times of admission."""
+    times, is_date, _ = stays["admitted_at"].flatten()
+    admitted = pc.make_struct(times, is_date, stays["utc_offset"], field_names=WRITTEN_TIME.names)
+    return stays.drop_columns(["admitted_at", "utc_offset"]).append_column("admitted_at", admitted)
