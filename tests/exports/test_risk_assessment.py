@@ -9,6 +9,7 @@ from fhir.resources.riskassessment import RiskAssessment
 import pulse_interop as pi
 from pulse_interop.testing.hospital import synthetic_hospital
 from pulse_interop.testing.writers import fhir
+from tests.adapters.fhir.loopback import Handler, serving
 from tests.api.icu import DEATH, MORNING, icu, model
 from tests.training.judged import QUICK
 
@@ -68,3 +69,22 @@ def test_other_sources_ids_are_identifiers_and_stay_whole(tmp_path):
         assert resource["encounter"]["identifier"]["value"] == stay
         assert (resource["status"], resource.get("prediction")) == ("cancelled", None)
         assert "No risk: under 10 events" in resource["note"][0]["text"]
+
+
+def test_one_servers_token_is_never_sent_to_another(monkeypatch):
+    monkeypatch.setenv("FHIR_TOKEN", "for-the-source")
+    monkeypatch.setenv("FHIR_OUT_TOKEN", "for-the-results")
+    received = []
+
+    def accept(handler):
+        entries = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))["entry"]
+        received.append(handler.headers["Authorization"])
+        created = [{"response": {"status": "201 Created"}} for _ in entries]
+        handler.send(200, {"resourceType": "Bundle", "entry": created})
+
+    monkeypatch.setattr(Handler, "do_POST", accept, raising=False)
+    resources = fhir.resources(synthetic_hospital(1))
+    with serving(resources, token="for-the-source") as source, serving([]) as other:
+        for out in (other.url, source.url):
+            model().predict(source.url, source="fhir", out=out)
+    assert received == ["Bearer for-the-results", "Bearer for-the-source"]

@@ -125,7 +125,7 @@ class Client:
         )
 
     def transaction(self, bundle: Element) -> Element:
-        """Send a transaction Bundle, and return the server's. It may be sent twice, so use PUT."""
+        """Send a transaction Bundle, and return the server's. A retry may send it twice."""
         headers = {"Content-Type": "application/fhir+json"}
         body, url = orjson.dumps(bundle), httpx.URL(self.name)
         answer = self._send("POST", url, auth=self._credentials, content=body, headers=headers)

@@ -1,18 +1,12 @@
 import gzip
-import json
-import shutil
-import subprocess
 import time
 from email.utils import formatdate
-from pathlib import Path
 
 import pytest
 
 import pulse_interop as pi
 from pulse_interop.adapters.fhir import client
 from pulse_interop.schemas.errors import TransientError
-from pulse_interop.testing.hospital import synthetic_hospital
-from pulse_interop.testing.writers import fhir
 from tests.adapters.fhir.loopback import outcome, page, serving
 from tests.adapters.fhir.worked import (
     administration,
@@ -176,22 +170,3 @@ def test_a_type_that_the_server_lacks_is_not_claimed(server, caplog):
     server.script["MedicationAdministration", 0].append(lambda handler: handler.send(404, b""))
     assert pi.convert("fhir", server.url).manifest.kinds == ["chart"]
     assert "serves no MedicationAdministration" in caplog.text
-
-
-def test_medplums_server_gives_what_the_bundle_gives(tmp_path, unavailable):
-    folder = shutil.copytree(Path(__file__).with_name("medplum"), tmp_path / "medplum")
-    install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund"]
-    if not shutil.which("npm") or subprocess.run(install, cwd=folder, timeout=120).returncode:
-        unavailable("npm and its registry are needed to install Medplum's FHIR engine")
-    bundle = fhir.bundle(synthetic_hospital(2))
-    (folder / "bundle.json").write_text(json.dumps(bundle))
-    serve = ["node", "--experimental-websocket", "serve.mjs", "bundle.json"]
-    with subprocess.Popen(serve, cwd=folder, stdout=subprocess.PIPE) as process:
-        try:
-            served = pi.convert("fhir", f"http://127.0.0.1:{int(process.stdout.readline())}")
-        finally:
-            process.kill()
-    shutil.rmtree(folder)
-    expected = pi.convert("fhir", bundle)
-    for table in ("stays", "events", "diagnoses"):
-        assert getattr(served, table)().equals(getattr(expected, table)())

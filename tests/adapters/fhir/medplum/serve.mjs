@@ -1,7 +1,13 @@
 // Medplum's FHIR engine behind HTTP on loopback, holding the Bundle that is named. Prints its port.
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { getStatus, indexSearchParameterBundle, indexStructureDefinitionBundle } from '@medplum/core';
+import { text } from 'node:stream/consumers';
+import {
+  getStatus,
+  indexSearchParameterBundle,
+  indexStructureDefinitionBundle,
+  validateResource,
+} from '@medplum/core';
 import { readJson } from '@medplum/definitions';
 import { FhirRouter, MemoryRepository, makeSimpleRequest } from '@medplum/fhir-router';
 
@@ -16,7 +22,10 @@ for (const { resource } of JSON.parse(readFileSync(process.argv[2])).entry) {
 
 const router = new FhirRouter();
 const server = createServer(async (request, response) => {
-  const asked = makeSimpleRequest('GET', request.url);
+  const body = request.method === 'POST' ? JSON.parse(await text(request)) : undefined;
+  // The repository in memory does not validate, as Medplum's own does. A fault ends the process.
+  body?.entry.forEach(({ resource }) => validateResource(resource));
+  const asked = makeSimpleRequest(request.method, request.url, body);
   const [outcome, resource] = await router.handleRequest(asked, repository);
   response.writeHead(getStatus(outcome), { 'Content-Type': 'application/fhir+json' });
   response.end(JSON.stringify(resource ?? outcome));
