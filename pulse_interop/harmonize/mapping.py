@@ -14,7 +14,7 @@ from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.reading import MappingRow, answer_digest, code_digest
 from pulse_interop.schemas.variables import Variable, variables
 from pulse_interop.tables import file_columns, read_file
-from pulse_interop.tables.base import TEXT
+from pulse_interop.tables.base import INTEGER, NUMBER, TEXT
 
 # A CSV file, or the rows that a dataset or model keeps of one.
 SiteMapping: TypeAlias = str | Path | Sequence[MappingRow]
@@ -110,40 +110,29 @@ class Mapping:
 
 def _from_file(path: Path) -> Rules:
     """Read a CSV of `code` and `variable`, and perhaps `unit`, `answer`, `number` and `part`."""
-    optional = dict.fromkeys(("unit", "answer", "number", "part"), TEXT)
+    optional = {"unit": TEXT, "answer": TEXT, "number": NUMBER, "part": INTEGER}
     table = read_file(path, {"code": TEXT, "variable": TEXT}, optional)
     # A draft from `inspect` lists codes that nobody has decided on yet.
     is_draft = "suggestion" in file_columns(path)
     rows = []
     for cells in table.to_pylist():
-        code, name, unit, answer, number, part = ((cell or "").strip() for cell in cells.values())
+        code, name, unit, answer, number, part = cells.values()
         if name and not code:
             raise InputError(f'{path.name}: a row for "{name}" has no code.')
-        where = f'{path.name}, code "{code}"'
-        row = MappingRow(code, name or None, unit or None, part=_part(part, where))
-        if code and answer and number:
-            rows.append(replace(row, answer=answer, number=_number(number, where)))
+        if part not in (None, 1, 2, 3):
+            raise InputError(
+                f'{path.name}, code "{code}": the part "{part}" is not 1, 2 or 3. In 120/80 (93), '
+                "part 1 is 120."
+            )
+        row = MappingRow(code, name, unit, part=part)
+        if code and answer and number is not None:
+            rows.append(replace(row, answer=answer, number=number))
         elif code and (name or unit or not (is_draft or answer or part)):
             rows.append(row)
     return Rules(rows, path.name)
 
 
 _built_in = cache(_from_file)
-
-
-def _number(cell: str, where: str) -> float:
-    # A spreadsheet may have saved it with a decimal comma.
-    if not re.fullmatch(r"[-+]?(\d+(\.\d*|,\d\d?)?|\.\d+)", cell):
-        raise InputError(f'{where}: "{cell}" in the column number is not a number such as 0.5.')
-    return float(cell.replace(",", "."))
-
-
-def _part(cell: str, where: str) -> int | None:
-    if cell and not re.fullmatch(r"[123]([.,]0+)?", cell):
-        raise InputError(
-            f'{where}: the part "{cell}" is not 1, 2 or 3. In 120/80 (93), part 1 is 120.'
-        )
-    return int(cell[0]) if cell else None
 
 
 def _checked(row: MappingRow, mapping: str) -> MappingRow:

@@ -39,6 +39,8 @@ _FLAGS: Final = {
     **dict.fromkeys(("alive", "living", "survived"), False),
 }
 _INSTANT: Final = pa.timestamp("us", "UTC")
+# No-break spaces and full-width forms. Normalising all text would also turn 10³ into 103.
+_ASCII_IN_DISGUISE: Final = r"^[\x00-\x7f\x{a0}\x{ff01}-\x{ff5e}]*$"
 _ROUNDED: Final = "has lost digits in a spreadsheet or a float column. Export ids as text"
 
 
@@ -244,6 +246,9 @@ def _text(column: pa.Array, is_id: bool) -> pa.Array:
 
 def _tidy(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        is_plain = pc.match_substring_regex(text, _ASCII_IN_DISGUISE)
+        text = pc.if_else(is_plain, pc.utf8_normalize(text, "NFKC"), text)
     if pc.any(pc.starts_with(text, "'")).as_py():
         # The apostrophe that keeps a spreadsheet from running a cell is no part of it.
         text = pc.replace_substring_regex(text, r"^'(\s*[=+@-])", r"\1")

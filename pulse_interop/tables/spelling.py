@@ -1,5 +1,6 @@
 """How one file writes its dates and numbers: as the user says, or as its own cells prove."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -54,6 +55,8 @@ class Spelling:
                 return f"has a year of two digits, so any number could be the day. {say_which}"
         if self._proven_order and times.needs_order(value):
             return f"is not a date with the {times.ORDERS[self._proven_order][0]} first"
+        if re.fullmatch(r"\d{5}([.,]\d+)?", value):
+            return "is not a date. If it is a spreadsheet's count of days, format it as a date"
         return "is not a date"
 
     def learn_delimiter(self, delimiter: str) -> None:

@@ -80,7 +80,7 @@ def test_a_models_copy_of_a_mapping_shows_no_answer_and_reads_the_same(mapped):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("a,egcs,,Open,four,", '"four" in the column number is not a number'),
+        ("a,egcs,,Open,four,", '"four" in number is not a number'),
         ("a,egcs,,Open,4,\na,,,OPEN,3,", "two numbers"),
         ("a,egcs,,Open,4,\na,mgcs,,Shut,1,", "in two ways"),
         ("a,sbp,,,,0", 'the part "0" is not 1, 2 or 3'),

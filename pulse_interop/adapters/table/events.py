@@ -45,6 +45,8 @@ _TYPES: Final = {
 }
 _LONG_FIELDS: Final = [name for name in _TYPES if name not in ("synonyms", "record", "drop")]
 _HEADING: Final = re.compile(r"(?P<name>.*?)(?: *(?:\((?P<round>.*)\)|\[(?P<square>.*)\]))?", re.S)
+_FULL_WIDTH_BRACKETS: Final = {0xFF08: "(", 0xFF09: ")", 0xFF3B: "[", 0xFF3D: "]"}
+_NUMBER_WITH_UNIT: Final = r"^[-+]?\d[\d.,]* ?/?([A-DF-Za-df-z°µμ]|[eE]\pL)[^ ]*$"
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +105,9 @@ class EventTable:
         is_stated = self._is_harmonized or "offset_unit" in self._options.model_fields_set
         assumes_days = "offset" in self.fields and not is_stated
         offsets = OffsetCheck(self._name, stays, key) if assumes_days else None
-        words = _WordCheck(self._name)
+        # A column of words that nobody asked for may be notes, which can tell the outcome.
+        is_chosen = not self._variables or bool(self._options.variables)
+        words = _WordCheck(self._name, takes_words=is_chosen)
         # Unread columns, such as a row's id, still tell a copy from a second event.
         others = [name for name in self._unread if list(self._columns).count(name) == 1]
         # Of a table's files, some may lack a variable that others have.
@@ -176,18 +180,22 @@ class EventTable:
 
 
 class _WordCheck:
-    """Notices a column of results that mostly holds no numbers."""
+    """Notices a column that mostly holds numbers with their units, or unwanted words."""
 
-    def __init__(self, table: str) -> None:
-        self._table = table
+    def __init__(self, table: str, *, takes_words: bool) -> None:
+        self._table, self._takes_words = table, takes_words
         self._surplus_of_words: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
     def split(self, results: columns.Column, column: str) -> tuple[columns.Column, columns.Column]:
         """Return the numbers and the text of a RESULT column."""
         numbers, text = results.flatten()
-        words = text.filter(pc.and_(text.is_valid(), numbers.is_null()))
-        self._surplus_of_words[column] += len(words) - (len(numbers) - numbers.null_count)
+        is_word = pc.and_(text.is_valid(), numbers.is_null())
+        filled = pc.sum(is_word, min_count=0).as_py() + len(numbers) - numbers.null_count
+        if self._takes_words:
+            is_word = columns.matching(text, _NUMBER_WITH_UNIT)
+        words = text.filter(is_word)
+        self._surplus_of_words[column] += len(words) - (filled - len(words))
         if len(words):
             self._examples.setdefault(column, words[0].as_py()[:40])
         return numbers, text
@@ -196,13 +204,13 @@ class _WordCheck:
         for column in +self._surplus_of_words:
             raise InputError(
                 f"Most cells of {column} in the table {self._table} are not numbers, such as "
-                f'"{self._examples[column]}". Give units and worded results columns of their own '
-                "(unit, text), or list a wide table's columns with --set variables=A,B."
+                f'"{self._examples[column]}". Keep units out of the cells. In a wide table, '
+                "list the columns to read, words or not, with --set variables=A,B."
             )
 
 
 def _wide(rows: pa.Table, column: str, words: _WordCheck) -> pa.Table:
-    heading = _HEADING.fullmatch(column)
+    heading = _HEADING.fullmatch(column.translate(_FULL_WIDTH_BRACKETS))
     assert heading
     name, unit = heading["name"], heading["round"] or heading["square"]
     fields = dict(zip(rows.column_names, rows.columns, strict=True))

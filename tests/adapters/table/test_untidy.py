@@ -189,3 +189,17 @@ def test_outcomes_are_told_from_measurements_by_name():
         assert {names.outcome_named(name) for name in row["examples"].split()} == {row["kind"]}
     measurements = (*variables(), "dead space", "blood loss", "glucose", "target temperature")
     assert not [name for name in measurements if names.outcome_named(name)]
+
+
+def test_a_wide_tables_column_of_words_is_read_only_when_it_is_listed(convert):
+    wide = "stay_id,offset,egcs\n1,0.25,Spontaneously\n"
+    with pytest.raises(pi.InputError, match="variables=A,B"):
+        convert(STAYS, wide)
+    assert rows(convert(STAYS, wide, variables="egcs")) == [("egcs", 0.25, 4)]
+
+
+def test_full_width_digits_and_brackets_are_read_but_a_power_is_no_digit(convert):
+    full_width = {ord(plain): ord(plain) + 0xFEE0 for plain in "0123456789.()"}
+    wide = f"stay_id,offset,{'temp (°F)'.translate(full_width)},hr\n1,0,,80\n1,0.25,,10²\n"
+    wide += f"1,0.5,{'98.6'.translate(full_width)},\n"
+    assert rows(convert(STAYS, wide)) == [("hr", 0, 80), ("temp", 0.5, 37)]
