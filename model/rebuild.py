@@ -1,13 +1,15 @@
-"""Rebuild pulse-open from P12's sets A and B.
+"""Rebuild pulse-open from P12's sets A and B and from P19.
 
     python model/rebuild.py --work /tmp/pulse-open
 
-The data is found through PULSE_INTEROP_DATA. Datasets that are already in --work are kept.
+The data is found through PULSE_INTEROP_DATA. Whatever is already in --work is kept.
 """
 
 import argparse
 import logging
 import os
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,22 +20,36 @@ from pulse_interop.model import trained
 from pulse_interop.tasks.splits import SplitRule
 
 RECIPE = Path(__file__).with_name("recipe.toml")
-INPUTS = {"p12": "p12", "eicu": "eicu-demo", "mimic-iv": "mimic-iv-demo"}
+PLUGIN = Path(__file__).parents[1] / "adapters" / "pulse-interop-p19"
+INPUTS = {
+    "p12": "p12",
+    "p19-a": "p19/training_setA_part.tar.xz",
+    "p19-b": "p19/training_setB.tar.xz",
+    "eicu": "eicu-demo",
+    "mimic-iv": "mimic-iv-demo",
+}
+TASKS = "mortality_hospital,aki_24h"
 # P12 numbers its records through sets A, B and C in turn.
 FIRST_OF_SET_C = 152871
+NO_TEST_PART = 1e-9
 
 
-def converted(source: str, data: Path, work: Path) -> pi.Dataset:
-    if (work / source).exists():
-        return pi.open_dataset(work / source)
-    return pi.convert(source, data / INPUTS[source], work / source)
+def converted(name: str, data: Path, work: Path) -> pi.Dataset:
+    if (work / name).exists():
+        return pi.open_dataset(work / name)
+    if not name.startswith("p19"):
+        return pi.convert(name, data / INPUTS[name], work / name)
+    sys.path.append(str(PLUGIN))
+    from pulse_interop_p19 import P19
+
+    return pi.convert(P19, data / INPUTS[name], work / name)
 
 
 def p12_parts(p12: pi.Dataset) -> pa.Table:
     """Set C is the test part. Of the others, 12% validate."""
     stays = p12.stay_table
     is_tested = pc.greater_equal(stays["stay_id"].cast(pa.int64()), FIRST_OF_SET_C)
-    drawn = SplitRule(validation=0.12, test=1e-9).parts(stays)
+    drawn = SplitRule(validation=0.12, test=NO_TEST_PART).parts(stays)
     return pa.table({"stay_id": stays["stay_id"], "part": pc.if_else(is_tested, "test", drawn)})
 
 
@@ -46,12 +62,14 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("pulse_interop").setLevel(logging.INFO)
 
-    p12 = converted("p12", options.data, options.work)
-    if not (labels := options.work / "labels.parquet").exists():
-        pi.labels(p12, "mortality_hospital", 48, out=labels)
-    shared = {"config": RECIPE, "splits": p12_parts(p12), "overwrite": True}
-    start = pi.pretrain(p12, options.work / "pretrained", **shared)
-    print(pi.finetune(p12, options.out, start=start, labels=labels, **shared))
+    p12, *p19 = (converted(name, options.data, options.work) for name in ("p12", "p19-a", "p19-b"))
+    parts, rule = p12_parts(p12), SplitRule(validation=0.04, test=NO_TEST_PART)
+    if not (start := options.work / "pretrained").exists():
+        pi.pretrain([p12, *p19], start, config=RECIPE, splits=[parts, rule, rule])
+    model = pi.finetune(p12, start=start, tasks=TASKS, config=RECIPE, splits=parts).trained
+    public = replace(model, history=[replace(stage, public=True) for stage in model.history])
+    public.save(options.out, overwrite=True)
+    print(pi.load_model(options.out))
 
 
 if __name__ == "__main__":

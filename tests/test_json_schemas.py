@@ -30,6 +30,7 @@ def test_the_products_own_files_pass_them():
     assert is_valid("tasks", tomllib.loads((package / "tasks/hourly.toml").read_text()))
     assert is_valid("dataset", json.loads(dataset().manifest.to_json()))
     for preset in tomllib.loads((package / "training/presets.toml").read_text()).values():
+        preset.pop("like", None)
         assert is_valid("training", preset)
 
 

@@ -46,6 +46,7 @@ class Model:
         data: object,
         /,
         *,
+        tasks: TasksLike | None = None,
         hours: HoursLike | None = None,
         at: str | datetime | None = None,
         stay_ids: Iterable[object] | None = None,
@@ -58,13 +59,15 @@ class Model:
     ) -> pd.DataFrame:
         """Return a row for each stay and hour: the risks, what they rest on, or why there are none.
 
+        `tasks` are some of the model's own, by default all, and forecasts such as "map<65 in 8h".
+
         `at` is "now" or a time. It takes the stays that are in the ICU then, and checks the feed:
         what is doubtful is in the result's `attrs["doubts"]`.
 
         `out` is a .csv or .parquet file; an .ndjson file or a FHIR server's URL, for
         RiskAssessments; or a database's URL, with the name of a `table`.
         """
-        self._risk_columns()
+        names = self._task_names(tasks)
         asked, moment = parse_hours(hours), None if at is None else Moment.parse(at)
         if asked and moment:
             raise InputError("Give --hours or --at, not both: each says when to predict.")
@@ -72,7 +75,7 @@ class Model:
         given = Input(data, source, mapping, options)
         with destination.opened(given) as write:
             with given.opened(self.trained, moment) as dataset:
-                scorer = Scorer(self.trained, dataset)
+                scorer = Scorer(self.trained, dataset, names)
                 if moment:
                     scores = scorer.at_moment(moment, stay_ids)
                 else:
@@ -96,7 +99,7 @@ class Model:
         """Return the rows of `predict`, with columns `embedding.0` onward in place of the risks."""
         asked = parse_hours(hours)
         with Input(data, source, mapping, options).opened(self.trained) as dataset:
-            scores = Scorer(self.trained, dataset, embed=True).at_hours(asked, stay_ids)
+            scores = Scorer(self.trained, dataset, [], embed=True).at_hours(asked, stay_ids)
         vectors = np.where(scores.refused[:, None], np.nan, scores.predictions.embeddings)
         columns = {f"embedding.{index}": column for index, column in enumerate(vectors.T)}
         table = pa.table({"stay_id": scores.stays["stay_id"], **columns, **scores.basis})
@@ -122,10 +125,11 @@ class Model:
         `effect` is the risk less the risk without that variable or event. `task` is by default the
         model's first, and `out` is a .png, .svg or .pdf file for the timeline.
         """
-        tasks = self._risk_columns()
-        task = task or tasks[0]
-        if task not in tasks:
-            raise InputError(f"This model gives no risk of {task}. It has {', '.join(tasks)}.")
+        heads = [head.name for head in self.trained.targets if task in head.risk_columns]
+        [target, *_] = self.trained.targets_for(heads or self._task_names(task))
+        task = task or target.risk_columns[0]
+        if task not in target.risk_columns:
+            raise InputError(f"Name one risk to explain: {', '.join(target.risk_columns)}.")
         if top < 1:
             raise InputError(f"`top` must be 1 or more, not {top}.")
         asked, given = parse_hours(hours), Input(data, source, mapping, options)
@@ -133,7 +137,7 @@ class Model:
             writing(out, written.PICTURE, overwrite, given.locations) as draft,
             given.opened(self.trained) as dataset,
         ):
-            scores = Scorer(self.trained, dataset).at_hours(
+            scores = Scorer(self.trained, dataset, [target.name]).at_hours(
                 asked, _one_stay(dataset, stay)["stay_id"].to_pylist()
             )
             if scores.stays.num_rows > 1:
@@ -194,13 +198,17 @@ class Model:
                 figure.savefig(draft)
         return figure
 
-    def _risk_columns(self) -> list[str]:
-        if not self.trained.targets:
+    def _task_names(self, tasks: TasksLike | None) -> list[str]:
+        """Check the tasks that were asked for, before any data is read."""
+        heads, asked = [target.name for target in self.trained.targets], task_list(tasks) or ["all"]
+        names = [name for one in asked for name in (heads if one == "all" else [one])]
+        if not names:
+            advice = ', or name forecasts, as in --tasks "map<65 in 8h"'
             raise InputError(
                 f"{self.trained.name} was only pretrained, so it gives embeddings but no risks. "
-                "Fine-tune it first."
+                f"Fine-tune it first{advice if self.trained.forecast_variables else ''}."
             )
-        return [column for target in self.trained.targets for column in target.risk_columns]
+        return [target.name for target in self.trained.targets_for(names)]
 
     def __repr__(self) -> str:
         return text_summary(f"Model {self.trained.name}", self.trained.facts())

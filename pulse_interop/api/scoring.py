@@ -18,6 +18,7 @@ from pulse_interop.model.stays import Floats, Integers
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas.dataset import Dataset, as_names
 from pulse_interop.schemas.moment import Moment, clock_times
+from pulse_interop.tasks.forecasts import Forecast
 from pulse_interop.tasks.hours import Hours
 
 logger = logging.getLogger(__name__)
@@ -93,8 +94,8 @@ class Scorer:
         defined: Mapping[str, Any] = model.question.tasks if model.question else {}
         outcomes = [
             outcome
-            for target in model.targets
-            for outcome in Outcome.of(target, defined.get(target.name))
+            for target in model.targets_for(self.tasks)
+            for outcome in Outcome.of(target, defined.get(target.name) or _window(target.name))
         ]
         columns = {
             one.column: pa.array(found[one.column].to_numpy(), mask=refused) for one in outcomes
@@ -124,13 +125,25 @@ class Scorer:
             )
         each = stays.select(_STAY_COLUMNS).take(rows)
         found = inference.predict(
-            self.model, self.dataset, hours, each["stay_id"], withheld=withheld
+            self.model,
+            self.dataset,
+            hours,
+            each["stay_id"],
+            tasks=self.tasks,
+            embed=self.embed,
+            withheld=withheld,
         )
         basis = {
             **{"hour": hours, "events": found.events, "variables": found.variables},
-            "reason": eligibility.reasons(self.model, each, hours, found),
+            "reason": eligibility.reasons(self.model, each, hours, found, self.tasks),
             "dropped": describe_dropped(
                 dropped, dict.fromkeys(found.withheld, OFF_SCALE), rows, hours
             ),
         }
         return Scores(each, found, basis)
+
+
+def _window(task: str) -> dict[str, object] | None:
+    """A forecast's name says how far it looks ahead."""
+    forecast = Forecast.parse(task)
+    return {"window": forecast.hours} if forecast else None

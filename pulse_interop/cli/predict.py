@@ -34,6 +34,14 @@ def predict(
             "database's URL, with --table.",
         ),
     ],
+    tasks: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B",
+            help='Some of the model\'s tasks, and forecasts such as "map<65 in 8h". By default, '
+            "all its tasks.",
+        ),
+    ] = None,
     hours: Annotated[
         str | None,
         typer.Option(

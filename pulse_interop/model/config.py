@@ -22,6 +22,8 @@ class PulseConfig(PretrainedConfig):  # type: ignore[no-untyped-call]
         # The number of rows in each embedding.
         self.sizes: dict[str, int] = {"statistic": FORMAT_1_STATISTICS} | fields.pop("sizes", {})
         self.tasks: list[dict[str, Any]] = fields.pop("tasks", [])
+        # For the hourly network: each branch's variables, by their rows, and its tasks' names.
+        self.branches: list[dict[str, Any]] = fields.pop("branches", [])
         super().__init__(**fields)
 
     @classmethod

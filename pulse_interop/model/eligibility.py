@@ -1,5 +1,6 @@
 """At which hour each stay is predicted, and why some get no risk."""
 
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -30,18 +31,25 @@ def schedule(model: TrainedModel, stays: pa.Table, hours: Hours | None) -> tuple
     return np.arange(len(stays)), np.where(is_open, now, model.hours.nearest(USUAL_HOUR))
 
 
-def reasons(model: TrainedModel, stays: pa.Table, hours: Floats, outputs: Outputs) -> pa.Array:
+def reasons(
+    model: TrainedModel,
+    stays: pa.Table,
+    hours: Floats,
+    outputs: Outputs,
+    tasks: Sequence[str] | None = None,
+) -> pa.Array:
     """Say why each prediction is not given, or null. `stays` has a row for each."""
     age = stays["age"].to_numpy()
     stayed, recorded, lived = (
         stays[name].to_numpy() * 24 + _SECOND for name in ("los", "observed_until", "death_offset")
     )
     youngest, oldest = model.ages or (0, np.inf)
+    trained = model.hours_for(tasks)
     faults = {
         f"outside the model's ages ({youngest:g} to {oldest:g})": (
             (age < youngest) | (np.floor(age) > oldest)
         ),
-        f"outside the model's hours ({model.hours.in_words()})": ~model.hours.cover(hours),
+        f"outside the model's hours ({trained.in_words()})": ~trained.cover(hours),
         "died before this hour": lived < hours,
         "left the ICU before this hour": stayed < hours,
         "the record ends before this hour": recorded + SILENT_HOURS < hours,

@@ -2,20 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
 from pulse_interop.model.encoder import mixed_precision
+from pulse_interop.model.network import PulseModel
 from pulse_interop.model.processes import Processes
 from pulse_interop.model.randomness import KeyedRandom
 from pulse_interop.model.settings import SelfSupervision
 from pulse_interop.model.stays import EncodedStays
 from pulse_interop.model.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from pulse_interop.model.network import PulseModel
 
 Measures = dict[str, float | None]
 
@@ -37,7 +34,7 @@ class Objective(nn.Module):
     # The weight of each term in the loss. A term of weight 0 is only reported.
     weights: dict[str, float]
 
-    def __init__(self, network: "PulseModel", tokenizer: Tokenizer) -> None:
+    def __init__(self, network: PulseModel, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.network, self.tokenizer = network, tokenizer
 
@@ -78,7 +75,7 @@ class Pretraining(Objective):
 
     stage = "pretrain"
 
-    def __init__(self, network: "PulseModel", tokenizer: Tokenizer, plan: SelfSupervision) -> None:
+    def __init__(self, network: PulseModel, tokenizer: Tokenizer, plan: SelfSupervision) -> None:
         super().__init__(network, tokenizer)
         self.plan = plan
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Final
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,6 +33,8 @@ class Occlusion:
         withheld: Sequence[str] = (),
     ) -> None:
         self._model, self._hour, self._task = model, hour, task
+        heads = (target.name for target in model.targets if task in target.risk_columns)
+        self._tasks = [next(heads, task)]
         own = pc.field("stay_id") == stay_id
         read = [name for name in model.tokenizer.variables if name not in withheld]
         chosen = own & pc.field("event").isin(pa.array(read, pa.string()))
@@ -46,14 +47,18 @@ class Occlusion:
         """Return the effect of each variable, then of the events of the `top` variables.
 
         A variable's events within one hour go out together: a monitor's reading hardly matters
-        while the next one stands in for it.
+        while the next one stands in for it. An hour's volume is set to the usual flow instead,
+        since a volume that is left out would read as an hour with no output at all.
         """
         events = self._events.select(["event", "offset", "value", "unit"]).to_pandas()
         events = events.rename(columns={"event": "variable"}).assign(hour=events["offset"] * 24)
-        [risk] = self._risks_without([np.empty(0, np.intp)])
+        events["usual"] = np.nan
+        [risk] = self._risks_without([events[:0]])
         variables = self._ranked(events, [events["variable"]], risk).drop(columns=["hour"])
+        events["cell"] = np.ceil(events["hour"] - 1e-6)
+        events["usual"] = self._usual_volumes(events)
         leading = events[events["variable"].isin(variables["variable"].head(top))]
-        hours = self._ranked(leading, [leading["variable"], np.ceil(leading["hour"] - 1e-6)], risk)
+        hours = self._ranked(leading, [leading["variable"], leading["cell"]], risk)
         levels = [variables.assign(level="variable"), hours.assign(level="event")]
         return pd.concat(levels, ignore_index=True)[_COLUMNS].assign(risk=risk)
 
@@ -66,17 +71,34 @@ class Occlusion:
             unit=("unit", "first"),
             events=("hour", "size"),
         )
-        without = self._risks_without([group.index.to_numpy() for _, group in groups])
+        without = self._risks_without([group for _, group in groups])
         found = found.assign(risk_without=without, effect=risk - without)
         return found.sort_values("effect", key=np.abs, ascending=False, kind="stable")
 
-    def _risks_without(self, removals: list[npt.NDArray[np.intp]]) -> Floats:
-        """Predict for a copy of the stay without each set of rows."""
-        rows = np.arange(self._events.num_rows)
-        step = max(_ROWS_AT_ONCE // max(len(rows), 1), 1)
+    def _usual_volumes(self, events: pd.DataFrame) -> pd.Series:
+        """Return the volume that would give each event's hour the median flow of training."""
+        known = self._model.tokenizer.vocabulary.variables
+        flows = {one.name: one.percentile(50) for one in known if one.is_volume and one.percentiles}
+        since = events.groupby("variable")["cell"].diff().fillna(events["cell"])
+        cells = since.groupby([events["variable"], events["cell"]])
+        hours = cells.transform("first").clip(lower=1)
+        return events["variable"].map(flows) * hours / cells.transform("size")
+
+    def _without(self, removed: pd.DataFrame) -> pa.Table:
+        """Return the events less those `removed`, of which a volume gets its `usual` value."""
+        values, kept = self._events["value"].to_numpy().copy(), np.ones(len(self._events), bool)
+        values[removed.index], kept[removed.index] = removed["usual"], removed["usual"].notna()
+        column = self._events.column_names.index("value")
+        return self._events.set_column(column, "value", pa.array(values, from_pandas=True)).filter(
+            kept
+        )
+
+    def _risks_without(self, removals: list[pd.DataFrame]) -> Floats:
+        """Predict for a copy of the stay without each set of events."""
+        step = max(_ROWS_AT_ONCE // max(len(self._events), 1), 1)
         risks = [np.empty(0)]
         for start in range(0, len(removals), step):
-            kept = [np.delete(rows, removed) for removed in removals[start : start + step]]
+            kept = [self._without(removed) for removed in removals[start : start + step]]
             names = pa.array(map(str, range(len(kept))), pa.string())
             owners = names.take(np.repeat(np.arange(len(kept)), list(map(len, kept))))
             stays = self._dataset.stay_table.take(np.zeros(len(kept), np.intp))
@@ -84,9 +106,9 @@ class Occlusion:
                 self._dataset,
                 stay_table=stays.set_column(0, "stay_id", names),
                 event_shards=[
-                    self._events.take(np.concatenate(kept)).set_column(0, "stay_id", owners)
+                    pa.concat_tables(kept).combine_chunks().set_column(0, "stay_id", owners)
                 ],
             )
-            found = predict(self._model, copies, self._hour, withheld=())
+            found = predict(self._model, copies, self._hour, tasks=self._tasks, withheld=())
             risks.append(found.risks[self._task].to_numpy())
         return np.concatenate(risks)

@@ -73,7 +73,7 @@ class Readings:
         )
         flows = np.add.reduceat(np.nan_to_num(self.value), firsts) / np.maximum(elapsed, 1)
         medians = self.medians(firsts, lengths)
-        volumes = np.array([(v.kind, v.unit) == ("output", "mL") for v in vocabulary.variables])
+        volumes = np.array([known.is_volume for known in vocabulary.variables])
         is_flow = volumes[thinned.variable] & ~np.isnan(medians)
         return replace(thinned, value=np.where(is_flow, flows, medians))
 

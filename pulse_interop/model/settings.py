@@ -21,13 +21,14 @@ Attribute = Literal["value", "unit", "time", "position", "order_name", "order_de
 
 @dataclass(frozen=True)
 class TokenSettings:
+    # "hourly": trailing statistics of each variable, of the dictionary's and up to `summaries`.
     # "events": a token for each event, as in the paper.
     # "blocks": a token holds one variable's statistics. The first `summaries` variables always
     # have one for the whole stay. With `block_hours`, each has one for every block of hours in
     # which it was recorded; with 0, the stay is one block, which only the others need.
-    form: Literal["blocks", "events"] = "blocks"
+    form: Literal["hourly", "blocks", "events"] = "hourly"
     block_hours: Annotated[int, Between(0)] = 0
-    summaries: Count = 80
+    summaries: Count = 96
     variables: Literal["all", "limited"] = "all"
     # A name that fewer patients have stays out of the vocabulary, and so out of the saved model.
     min_patients: Annotated[int, Between(3)] = 10
@@ -39,8 +40,8 @@ class TokenSettings:
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    width: Count = 128
-    layers: Count = 3
+    width: Count = 256
+    layers: Count = 2
     heads: Count = 4
     feed_forward: Count = 256
     # 0 is full attention within a stay.
@@ -51,9 +52,10 @@ class NetworkSettings:
 
 @dataclass(frozen=True)
 class SelfSupervision:
-    # Block tokens: cut each stay between these hours, hide some values, and forecast the rest.
+    # The hourly network reads each stay up to `latest_hour`. For block tokens, each stay is cut
+    # between these hours, some values are hidden, and the rest is forecast.
     earliest_hour: Amount = 12
-    latest_hour: Amount = 48
+    latest_hour: Amount = 720
     hidden_share: Share = 0.15
     # Event tokens: the paper's masking ratios.
     mask_input: Share = 0.3
@@ -66,5 +68,5 @@ class SelfSupervision:
 class Augmentation:
     reading_dropout: Share = 0.12
     variable_dropout: Share = 0.1
-    # The deviation of the noise that is added to each summary's statistics, which are scores.
-    noise: Amount = 0.5
+    # The deviation of the noise that is added to each variable's statistics, which are scores.
+    noise: Amount = 0.2

@@ -16,16 +16,14 @@ import torch
 from pulse_interop.model.randomness import KeyedRandom
 from pulse_interop.model.readings import Readings
 from pulse_interop.model.settings import Augmentation, TokenSettings
-from pulse_interop.model.stays import ENCODED, EncodedStays, Floats, Integers, ranks
-from pulse_interop.model.tokens import Arrays, Tokens
+from pulse_interop.model.stays import ENCODED, EncodedStays, Floats, Integers
+from pulse_interop.model.tokens import Basis, Tokens
 from pulse_interop.model.vocabulary import Vocabulary, is_wanted, places
 from pulse_interop.outputs import replacing
 from pulse_interop.schemas.cut import known_at
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.variables import variables
 
-# [CLS], age and sex.
-GLOBAL_TOKENS: Final = 3
 # A model folder of format version 1 does not say how many statistics it reads.
 FORMAT_1_STATISTICS: Final = 7
 
@@ -37,6 +35,8 @@ class Tokenizer(ABC):
     # Events before this offset are not read.
     earliest_offset: ClassVar[float] = -np.inf
     events_in_a_token: ClassVar[int] = 1
+    # Whether a variable costs time and weights even where it is absent.
+    is_dense: ClassVar[bool] = False
     # The columns whose names are embedded, beside the variable's.
     named_columns: ClassVar[tuple[str, ...]] = ()
 
@@ -76,7 +76,7 @@ class Tokenizer(ABC):
 
         With `file`, the events are written there unless they already are, and memory-mapped.
         """
-        shards = self._encoded_shards(sources, hours)
+        shards = self.encoded_shards(sources, hours)
         if file is None:
             events = pa.Table.from_batches(shards, ENCODED)
         else:
@@ -91,6 +91,10 @@ class Tokenizer(ABC):
         """Return the gathered `events` that the network may read at each stay's hour."""
         now = hours[events["stay_id"].to_numpy()]
         events = known_at(events, now, draw_times=self.settings.draw_times)
+        return self.readable(events)
+
+    def readable(self, events: pa.Table) -> pa.Table:
+        """Leave out the variables that do not reach the network."""
         if len(self.variables) == len(self.vocabulary.names):
             return events
         return events.filter(self._is_read[events["event"].to_numpy()])
@@ -100,52 +104,35 @@ class Tokenizer(ABC):
         return Readings.of(events)
 
     @abstractmethod
-    def tokens(self, known: pa.Table, stays: EncodedStays, hours: Floats) -> Tokens:
-        """Return the network's input, from the events that were `known` at each stay's hour."""
+    def batches(self, stays: EncodedStays, hours: Floats, device: torch.device) -> list[Integers]:
+        """Group the predictions that go through the network at once.
 
-    def augmented_tokens(
-        self,
-        known: pa.Table,
-        stays: EncodedStays,
-        hours: Floats,
-        augmentation: Augmentation,
-        random: KeyedRandom,
-    ) -> Tokens:
-        """Return the input for a step of fine-tuning."""
-        return self.tokens(known, stays, hours)
+        Here and below, `stays` and `hours` have a row for each prediction.
+        """
+
+    @abstractmethod
+    def inputs(self, stays: EncodedStays, hours: Floats) -> tuple[Tokens, Basis]:
+        """Return the network's input for one batch, from what was known at each hour."""
+
+    @abstractmethod
+    def training_inputs(
+        self, stays: EncodedStays, hours: Floats, augmentation: Augmentation, random: KeyedRandom
+    ) -> tuple[Tokens, int]:
+        """Return the input for a step of fine-tuning, and how many events it rests on."""
 
     def fits(self, known: pa.Table, stays: int) -> npt.NDArray[np.bool_]:
         """Say which stays are usable: all, unless the settings take only those that fit."""
-        if self.settings.long_stays != "fit":
-            return np.ones(stays, dtype=bool)
-        return np.bincount(self._token_stays(known), minlength=stays) <= self.settings.max_events
+        return np.ones(stays, dtype=bool)
 
     def event_budget(self, device: torch.device) -> int:
         """How many events go through the network at once: enough to fill a GPU or a CPU's cache."""
         return (65_536 if device.type == "cuda" else 8_192) * self.events_in_a_token
 
-    def _token_stays(self, known: pa.Table) -> Integers:
-        """Return the stay of each token that counts toward `max_events`."""
-        return np.asarray(known["stay_id"].to_numpy())
-
-    def _packed(self, arrays: Arrays, stays: EncodedStays) -> Tokens:
-        for attribute in self.settings.without:
-            arrays.pop("offset" if attribute == "time" else attribute, None)
-        about = {"age": stays.ages, "sex": stays.sexes}
-        return Tokens.packed(arrays | about, GLOBAL_TOKENS + self.summaries)
-
-    def _within_limit(self, stay: Integers) -> npt.NDArray[np.bool_]:
-        counts = np.bincount(stay)
-        rank = ranks(counts)
-        if self.settings.long_stays == "last":
-            rank = counts[stay] - 1 - rank
-        return rank < self.settings.max_events
-
     @cached_property
     def _is_read(self) -> npt.NDArray[np.bool_]:
         return np.isin(self.vocabulary.names, self.variables)
 
-    def _encoded_shards(
+    def encoded_shards(
         self, sources: list[tuple[Dataset, pa.Table]], hours: float
     ) -> Iterator[pa.RecordBatch]:
         flags = [name for name, variable in variables().items() if variable.zero_is_absent]

@@ -1,4 +1,4 @@
-"""A batch of stays as the network takes it: packed end to end, with no padding."""
+"""A batch of predictions as the network takes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,9 +15,20 @@ Arrays = dict[str, npt.NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """Each stay is `leading` tokens about the whole stay, then its events in time order.
+class Basis:
+    """What each prediction rests on."""
 
+    events: Integers
+    variables: Integers
+    fits: npt.NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """For the hourly network, each array has a row for each prediction, and there are no lengths.
+
+    For a transformer, stays are packed end to end with no padding. Each is `leading` tokens about
+    the whole stay, then its events in time order.
     Arrays of one row a stay: age, sex, hours, summaries. The rest have one row an event, but for
     `leading_rows`, `event_rows` and `order`, which say where each token lies once packed.
     """

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -17,15 +17,17 @@ from transformers.utils import logging as transformers_logging
 
 from pulse_interop.model.architectures import ARCHITECTURES, Architecture
 from pulse_interop.model.charting import Charting
+from pulse_interop.model.hourly.forecasts import check_forecast, forecast_variables
 from pulse_interop.model.network import PulseModel
 from pulse_interop.model.processes import choose_device
 from pulse_interop.model.stages import Stage
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.outputs import Output
 from pulse_interop.schemas import written
-from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.labels import Target
 from pulse_interop.schemas.reading import Reading
+from pulse_interop.tasks.forecasts import Forecast
 from pulse_interop.tasks.hours import EVERY_HOUR, Hours
 from pulse_interop.tasks.question import Question
 
@@ -54,6 +56,36 @@ class TrainedModel:
     @property
     def hours(self) -> Hours:
         return self.question.hours if self.question else EVERY_HOUR
+
+    @property
+    def forecast_variables(self) -> list[str]:
+        known = forecast_variables(self.network, self.tokenizer.vocabulary)
+        return [name for name in known if name in self.tokenizer.variables]
+
+    def targets_for(self, tasks: Sequence[str] | None) -> list[Target]:
+        """Return the named heads and forecasts, by default every head, or refuse a name."""
+        heads = {target.name: target for target in self.targets}
+        for name in tasks or ():
+            if name in heads:
+                continue
+            if not (forecast := Forecast.parse(name)):
+                raise InputError(
+                    f"{self.name} was not trained for {name}.{did_you_mean(name, heads)} It has "
+                    f"{', '.join(heads) or 'no task'}"
+                    + (
+                        ', and forecasts such as "map<65 in 8h".'
+                        if self.forecast_variables
+                        else "."
+                    )
+                )
+            check_forecast(name, forecast, self.forecast_variables)
+        names = dict.fromkeys(heads if tasks is None else tasks)
+        return [heads.get(name, Target(name)) for name in names]
+
+    def hours_for(self, tasks: Sequence[str] | None) -> Hours:
+        """Return the hours at which it answers these tasks. Forecasts hold at every hour."""
+        heads = {target.name for target in self.targets}
+        return EVERY_HOUR if tasks and heads.isdisjoint(tasks) else self.hours
 
     @property
     def architecture(self) -> Architecture:
@@ -88,6 +120,9 @@ class TrainedModel:
             "preset": f"{self.preset}, {self.network.num_parameters():,} parameters",
             "version": self.version,
             "tasks": ", ".join(target.name for target in self.targets) or "none (pretrained only)",
+            **(
+                {"forecasts": ", ".join(self.forecast_variables)} if self.forecast_variables else {}
+            ),
             **({"hours": self.hours.in_words()} if self.question else {}),
             **({"ages": f"{self.ages[0]:g} to {self.ages[1]:g}"} if self.ages else {}),
             "variables": str(len(self.tokenizer.variables)),
@@ -133,6 +168,9 @@ def load_trained(model: str | Path, device: str | None = None) -> TrainedModel:
             if checksum != _checksum(folder / name):
                 raise ValueError(f"{name} has changed since it was saved")
         fields["question"] = _question(fields)
+        if network.config.format_version < 3 and fields["preset"] == "default":
+            # The default preset of that time has this name now.
+            fields["preset"] = "summaries"
         fields["history"] = list(map(Stage.from_json, fields["history"]))
         fields["ages"] = fields["ages"] and tuple(fields["ages"])
         trained = TrainedModel(network, tokenizer, name=Path(model).name, **fields)

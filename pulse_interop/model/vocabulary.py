@@ -1,5 +1,6 @@
 """What a model knows of its input: names, and each variable's training distribution."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from pulse_interop.schemas.variables import variables as dictionary
 Names = tuple[str, ...]
 
 PERCENTILES: Final = (0.2, 0.5, *range(1, 100), 99.5, 99.8)
+# Events that hold a source's own labels, and so are never a model's input.
+LABELS: Final = ("sepsis_onset",)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class KnownVariable:
     unit: str | None
     # The training values at PERCENTILES; empty for a variable that had none.
     percentiles: tuple[float, ...] = ()
+
+    @property
+    def is_volume(self) -> bool:
+        """Whether a value is what has collected since the last one, as of urine."""
+        return (self.kind, self.unit) == ("output", "mL")
 
     def percentile(self, level: int) -> float:
         return self.percentiles[PERCENTILES.index(level)]
@@ -72,8 +80,12 @@ class Vocabulary:
         stays: Iterable[tuple[Dataset, pa.Table]],
         settings: TokenSettings,
         columns: Iterable[str] = (),
+        most: float = math.inf,
     ) -> Self:
-        """Add the variables, and names in `columns`, that enough of these stays' patients have."""
+        """Add the variables, and names in `columns`, that enough of these stays' patients have.
+
+        Beyond the `most` variables, only those of the dictionary are added.
+        """
         groups: list[Names] = [("event", "kind", "unit"), *((column,) for column in columns)]
         common = _common_names(stays, groups, settings.min_patients)
 
@@ -84,7 +96,7 @@ class Vocabulary:
         known = {variable.name: variable for variable in self.variables}
         # The dictionary's variables come first, since the first variables get summary tokens.
         for name, kind, unit in sorted(common[groups[0]], key=lambda it: it[0] not in dictionary()):
-            if is_wanted(name, settings):
+            if is_wanted(name, settings) and (len(known) < most or name in dictionary()):
                 known.setdefault(name, _described(name, kind, unit))
         return replace(
             self,
@@ -105,6 +117,8 @@ class Vocabulary:
 
 
 def is_wanted(name: str, settings: TokenSettings) -> bool:
+    if name in LABELS:
+        return False
     return settings.variables == "all" or (
         name in dictionary() and dictionary()[name].in_limited_set
     )

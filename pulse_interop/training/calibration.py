@@ -1,16 +1,18 @@
 """Turn logits into probabilities that hold on validation data, and score them there."""
 
 from dataclasses import dataclass
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 import numpy.typing as npt
 import torch
 
-from pulse_interop.model.heads import TaskHeads
-from pulse_interop.model.stays import Floats
+from pulse_interop.model.heads import TaskHeads, risks_of
+from pulse_interop.model.stays import Floats, Integers
 from pulse_interop.schemas.labels import Target
 from pulse_interop.training.metrics import auroc, count_outcomes
+
+Logits = npt.NDArray[np.floating[Any]]
 
 # Standard deviations of a prior around "no change", so that a few outcomes move little.
 LOG_SCALE_PRIOR: Final = 0.2
@@ -21,40 +23,49 @@ SHIFT_PRIOR: Final = 0.5
 class TaskScore:
     loss: float
     auroc: float | None
-    # Stays outside the task's commonest answer.
+    # Stays that have another answer than the task's commonest.
     outcomes: int
 
-    def __str__(self) -> str:
-        return f"loss {self.loss:.3f}" + (f", AUROC {self.auroc:.3f}" if self.auroc else "")
-
-    def is_worse_than(self, other: "TaskScore") -> bool:
-        return self.loss > other.loss or (self.auroc or 0) < (other.auroc or 0)
+    def shortfalls(self, other: "TaskScore") -> list[str]:
+        """Describe each measure in which this score is worse than the `other`."""
+        found = []
+        if self.loss > other.loss:
+            found.append(f"loss {self.loss:.3f} against {other.loss:.3f}")
+        if self.auroc is not None and other.auroc is not None and self.auroc < other.auroc:
+            found.append(f"AUROC {self.auroc:.3f} against {other.auroc:.3f}")
+        return found
 
 
 def score(
-    heads: TaskHeads, logits: Floats, truth: npt.NDArray[np.float32]
+    heads: TaskHeads, logits: Logits, truth: npt.NDArray[np.float32], stay: Integers
 ) -> dict[Target, TaskScore]:
     """Score each task that has any label."""
-    losses = heads.losses(torch.from_numpy(logits), torch.from_numpy(truth).double())
-    risks = heads.risks(torch.from_numpy(logits)).nan_to_num().numpy()
+    given = torch.from_numpy(logits).double()
+    losses = heads.losses(given, torch.from_numpy(truth).double())
+    risks = risks_of(heads.columns, given).nan_to_num().numpy()
     scores = {}
     for target, columns in heads.columns.items():
         labelled = ~np.isnan(truth[:, columns.start])
         if labelled.any():
-            answers, given = truth[labelled, columns], risks[labelled, columns]
-            aurocs = [area for area in map(auroc, answers.T, given.T) if area is not None]
+            answers = truth[labelled, columns]
+            areas = map(auroc, answers.T, risks[labelled, columns].T)
+            aurocs = [] if target.kind == "regression" else [a for a in areas if a is not None]
             loss = losses[target.name].item() / len(answers)
             mean = float(np.mean(aurocs)) if aurocs else None
-            scores[target] = TaskScore(loss, mean, count_outcomes(answers))
+            scores[target] = TaskScore(loss, mean, count_outcomes(answers, stay[labelled]))
     return scores
 
 
-def calibrate(heads: TaskHeads, logits: Floats, truth: npt.NDArray[np.float32]) -> Floats:
+def calibrate(
+    heads: TaskHeads, logits: Logits, truth: npt.NDArray[np.float32], stay: Integers | None = None
+) -> Floats:
     """Fit Platt scaling into `heads`, and return the `logits` that they now give.
 
-    Each task has one scale and each risk column a shift, so no ranking changes.
+    Each task has one scale and each risk column a shift, so no ranking changes. A regression is
+    left as it is. The hours of one `stay` are alike, so together they count as one example.
     """
-    given, answers = torch.from_numpy(logits), torch.from_numpy(truth).double()
+    given, answers = torch.from_numpy(logits).double(), torch.from_numpy(truth).double()
+    weight = 1 if stay is None else len(np.unique(stay)) / max(len(stay), 1)
     widths = torch.tensor([len(target.risk_columns) for target in heads.columns])
     log_scale = torch.zeros(len(widths), dtype=torch.float64, requires_grad=True)
     shift = torch.zeros(given.shape[1], dtype=torch.float64, requires_grad=True)
@@ -69,7 +80,8 @@ def calibrate(heads: TaskHeads, logits: Floats, truth: npt.NDArray[np.float32]) 
         for target in heads.columns:
             # A task of several labels has their mean as its loss.
             labels = len(target.classes) if target.kind == "multilabel" else 1
-            total = total + labels * losses[target.name]
+            if target.kind != "regression":
+                total = total + weight * labels * losses[target.name]
         torch.autograd.backward(total)
         return total
 

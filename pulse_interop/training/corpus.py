@@ -1,8 +1,9 @@
 """From datasets to what a run trains on: a tokenizer, and stays encoded once into a file."""
 
 import hashlib
+import math
 import socket
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
@@ -61,16 +62,17 @@ class Corpus:
     train: EncodedStays
     validation: EncodedStays
     off_scale: tuple[str, ...]
+    # The variables that the training stays hold, by their places in the vocabulary.
+    recorded: list[int]
     file: Path
 
     def network(
         self, settings: Settings, targets: list[Target], start: TrainedModel | None
     ) -> PulseModel:
         torch.manual_seed(settings.seed)
-        network = PulseModel(PulseConfig.of(self.tokenizer, settings.network, targets))
-        if start:
-            network.inherit(start.network)
-        return network
+        config = PulseConfig.of(self.tokenizer, settings.network, targets)
+        kind = ARCHITECTURES[config.form].network
+        return kind.starting(config, start.network if start else None, self.recorded)
 
     def checkpoint(self, work: Path | None, settings: Settings, *inputs: object) -> Path | None:
         """Name the checkpoint after all that went in, so that only the same run resumes from it."""
@@ -124,10 +126,7 @@ def open_corpus(
             )
         tokenizer = tokenizer.withholding(withheld)
         values = _sampled_values(tokenizer, stays[is_train], hours)
-        # A variable that the heads were never trained with would move their risks at random.
-        absent = [name for row, name in enumerate(tokenizer.vocabulary.names) if row not in values]
-        if start and start.targets:
-            absent = [name for name in absent if name in start.tokenizer.withheld]
+        absent = _unlearned(tokenizer, values, start)
         tokenizer = replace(tokenizer, vocabulary=tokenizer.vocabulary.measured(values))
         yield Corpus(
             tokenizer.withholding(absent),
@@ -136,8 +135,22 @@ def open_corpus(
             stays[is_train],
             stays[~is_train],
             withheld,
+            sorted(values),
             file,
         )
+
+
+def _unlearned(
+    tokenizer: Tokenizer, recorded: Container[int], start: TrainedModel | None
+) -> list[str]:
+    """Name the variables that no head was trained with, and that would move risks at random."""
+    if tokenizer.is_dense:
+        # Each part of such a network lists the variables that it reads.
+        return []
+    absent = [name for row, name in enumerate(tokenizer.vocabulary.names) if row not in recorded]
+    if start and start.targets:
+        return [name for name in absent if name in start.tokenizer.withheld]
+    return absent
 
 
 def _tokenizer(
@@ -152,7 +165,8 @@ def _tokenizer(
     known = start.tokenizer.vocabulary if start else Vocabulary()
     stays = [(data.dataset, table) for data, table in zip(datasets, train, strict=True)]
     kind = ARCHITECTURES[tokens.form].tokenizer
-    vocabulary = known.extended(stays, tokens, kind.named_columns)
+    most = tokens.summaries if kind.is_dense else math.inf
+    vocabulary = known.extended(stays, tokens, kind.named_columns, most)
     if not vocabulary.variables:
         raise InputError(
             f"No variable was recorded for {tokens.min_patients} patients among the {count} "

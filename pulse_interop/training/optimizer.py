@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Final
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.optim.lr_scheduler import ChainedScheduler, CosineAnnealingLR, LinearLR
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -29,19 +30,25 @@ class Optimizer:
         # All gradients lie in one tensor: it is cleared, and summed over processes, at once.
         sizes = [weight.numel() for weight in self.weights]
         self.gradient = torch.zeros(sum(sizes), device=processes.device)
-        for weight, part in zip(self.weights, torch.split(self.gradient, sizes), strict=True):
-            weight.grad = part.view_as(weight)
+        for weight, own in zip(self.weights, torch.split(self.gradient, sizes), strict=True):
+            weight.grad = own.view_as(weight)
 
-        groups: dict[tuple[float, float], list[Tensor]] = {}
+        groups: dict[tuple[str, bool], list[Tensor]] = {}
         for name, weight in named:
-            is_body = name.startswith(("network.embedding.", "network.encoder."))
-            rate = schedule.learning_rate if is_body else schedule.head_learning_rate
-            decay = schedule.weight_decay if weight.dim() > 1 else 0
-            groups.setdefault((rate, decay), []).append(weight)
+            path = set(name.split("."))
+            part = "body" if path.intersection(objective.network.body) else "head"
+            groups.setdefault(
+                ("direct" if "direct" in path else part, weight.dim() > 1), []
+            ).append(weight)
         self.adam = torch.optim.AdamW(
             [
-                {"params": weights, "lr": rate, "weight_decay": decay}
-                for (rate, decay), weights in groups.items()
+                {
+                    "params": weights,
+                    "lr": schedule.rate(part),
+                    "weight_decay": schedule.weight_decay * is_matrix,
+                    "sparsity": schedule.sparsity_of(part),
+                }
+                for (part, is_matrix), weights in groups.items()
             ],
             fused=True,
         )
@@ -73,11 +80,19 @@ class Optimizer:
         self.processes.add_up(self.gradient)
         norm: Tensor = torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM)
         self.adam.step()
+        self._shrink()
         self.scheduler.step()
         if self.schedule.averaging:
             self.average.update_parameters(objective.network)
         # A gradient that is not finite shows in the loss, without waiting for the device.
         return total + 0 * norm
+
+    @torch.no_grad()
+    def _shrink(self) -> None:
+        """Take the lasso's step: a weight stays at 0 unless its gradient is steady enough."""
+        for group in self.adam.param_groups:
+            for weight in group["params"] if group["sparsity"] else ():
+                weight.copy_(F.softshrink(weight, group["sparsity"] * group["lr"]))
 
     def _update_average(self, average: Any, weights: Any, count: Any) -> None:
         # The average of a short run must not linger at its start.

@@ -51,10 +51,17 @@ class Schedule:
     # The decay of the moving average of the weights that is validated and kept; 0 for none.
     averaging: Share = 0.0
 
+    def rate(self, part: str) -> float:
+        """Return the learning rate of the "body", a "head" or a "direct" path."""
+        return self.learning_rate if part == "body" else self.head_learning_rate
+
+    def sparsity_of(self, part: str) -> float:
+        return 0
+
 
 @dataclass(frozen=True)
 class PretrainSettings(SelfSupervision, Schedule):
-    epochs: Count = 96
+    epochs: Count = 20
     learning_rate: Amount = 2e-3
     head_learning_rate: Amount = 2e-3
     batch_stays: Count = 64
@@ -62,14 +69,27 @@ class PretrainSettings(SelfSupervision, Schedule):
 
 @dataclass(frozen=True)
 class FinetuneSettings(Augmentation, Schedule):
-    epochs: Count = 10
-    learning_rate: Amount = 3e-4
+    epochs: Count = 8
+    learning_rate: Amount = 6e-4
     head_learning_rate: Amount = 1e-3
     averaging: Share = 0.99
     label_fraction: Share = 1.0
     # Above 0, a single hour of prediction becomes the range from this one to it.
     earliest_hour: Amount = 0
     auxiliary_weight: Amount = 1.0
+    # About how many of a stay's labelled hours are drawn in each epoch.
+    hours_per_stay: Count = 8
+    # The weight of the rule that a more deranged value never lowers the risk of death.
+    derangement_weight: Amount = 1.0
+    # The direct path from each variable to the heads learns fast, but only what is clearly there.
+    direct_learning_rate: Amount = 2e-2
+    sparsity: Share = 0.3
+
+    def rate(self, part: str) -> float:
+        return self.direct_learning_rate if part == "direct" else super().rate(part)
+
+    def sparsity_of(self, part: str) -> float:
+        return self.sparsity if part == "direct" else 0
 
 
 @dataclass(frozen=True)
@@ -101,7 +121,9 @@ def load_settings(
     presets = tomllib.loads(Path(__file__).with_name("presets.toml").read_text())
     if (name := str(name or "default")) not in presets:
         raise InputError(f"There is no preset {name!r}. The presets are: {', '.join(presets)}.")
-    settings = _updated(Settings(), presets[name], "")
+    settings = Settings()
+    for layer in (presets[name].pop("like", name), name):
+        settings = _updated(settings, presets[layer], "")
     if start:
         shape = start.network.config.shape
         settings = replace(settings, tokens=start.tokenizer.settings, network=shape)
@@ -158,10 +180,10 @@ def _checked(value: Any, kind: Any, name: str) -> Any:
 
 
 def _check_together(settings: Settings, start: "TrainedModel | None") -> None:
-    shape = settings.network
+    shape, plan = settings.network, settings.pretrain
     if shape.width % shape.heads or shape.window % 2:
         raise InputError("network.width must be a multiple of network.heads, and window even.")
-    if settings.pretrain.earliest_hour > settings.pretrain.latest_hour:
+    if settings.tokens.form == "blocks" and plan.earliest_hour > plan.latest_hour:
         raise InputError("pretrain.earliest_hour is after pretrain.latest_hour.")
     if start and (
         settings.preset != start.preset

@@ -8,8 +8,8 @@ import pulse_interop as pi
 from pulse_interop.cli import app
 from tests.training.judged import QUICK, hospital
 
-# The demo's concepts for a heart rate and a respiratory rate, given each other's meaning.
-MAPPING = "code,variable,unit\n{hr},resp,/min\n{resp},hr,/min\n"
+# The demo's concepts for the systolic and diastolic pressures, given each other's meaning.
+MAPPING = "code,variable,unit\n{sbp},dbp,mmHg\n{dbp},sbp,mmHg\n"
 
 
 def run(*command):

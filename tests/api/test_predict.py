@@ -232,7 +232,7 @@ def test_an_events_effect_is_what_leaving_it_out_of_the_source_does(model, one, 
     events = effects.query("level == 'event'")
     assert set(events["variable"]) == set(effects["variable"][:3])
     assert events["hour"].max() <= 24
-    first = events.query("events == 1").iloc[0]
+    first = events.query("events == 1 and variable != 'urine'").iloc[0]
     time = one.stays["admitted_at"][0] + timedelta(minutes=round(first["hour"] * 60))
     rest = kept(one, (pl.col("variable") != first["variable"]) | (pl.col("time") != time))
     assert from_fhir(model, rest)["sofa_renal.1"][0] == pytest.approx(

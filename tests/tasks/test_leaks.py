@@ -12,8 +12,8 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import pulse_interop as pi
+from pulse_interop.model.architectures import ARCHITECTURES
 from pulse_interop.model.settings import TokenSettings
-from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.vocabulary import Vocabulary
 from pulse_interop.testing.hospital import synthetic_hospital
 from pulse_interop.testing.writers import omop
@@ -95,18 +95,19 @@ def with_another_future(source, minutes, seed):
 
 
 def model_input(dataset, hours, vocabulary_of=None, **changes):
-    """Return the arrays that the network takes, in the paper's form and in the default one."""
+    """Return the arrays that each kind of network takes: the hourly one's for each hour so far."""
     arrays = {}
     learnt = vocabulary_of or dataset
-    for form in ("events", "blocks"):
+    for form, architecture in ARCHITECTURES.items():
         tokens = TokenSettings(form=form, min_patients=1, **changes)
         vocabulary = Vocabulary().extended([(learnt, learnt.stay_table)], tokens)
         spread = dict.fromkeys(range(len(vocabulary.names)), np.geomspace(1e-3, 1e4, 200))
-        tokenizer = Tokenizer(tokens, vocabulary.measured(spread), len(vocabulary.names))
+        tokenizer = architecture.tokenizer.new(tokens, vocabulary.measured(spread))
         stays = tokenizer.encode([(dataset, dataset.stay_table)], 48)
-        now = np.full(len(stays), hours, dtype=float)
-        found = tokenizer.tokens(tokenizer.known(stays.gathered(), now), stays, now)
-        arrays |= {f"{form}.{name}": array for name, array in found.arrays.items()}
+        each = np.append(np.arange(1, hours) if architecture.trailing else [], hours)
+        rows = np.repeat(np.arange(len(stays)), len(each))
+        found, basis = tokenizer.inputs(stays[rows], np.tile(each, len(stays)))
+        arrays |= {f"{form}.{name}": array for name, array in (found.arrays | vars(basis)).items()}
     return arrays
 
 

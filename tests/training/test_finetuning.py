@@ -38,7 +38,7 @@ def test_the_best_epoch_on_validation_is_kept_and_then_calibrated(model):
     )
 
 
-@pytest.mark.parametrize("preset", ["tiny", "paper"])
+@pytest.mark.parametrize("preset", ["default", "tiny", "paper"])
 def test_every_kind_of_task_trains_together_and_one_with_a_single_class_does_not(preset):
     labels = deaths(WARD).slice(0, 60).append_column("never", [pa.array([0] * 60, pa.int8())])
     labels = labels.append_column(GRADE.field, [pa.array([0, 1, 2, None] * 15, pa.int8())])

@@ -46,7 +46,9 @@ def exact_runs():
             patch.setattr(module, "mixed_precision", lambda _: nullcontext())
         models = [pretrain([part(site)], small(name, **exact, **odd)) for name in ("paper", "tiny")]
         models.append(tune(part(site), deaths(site), 24, small(**exact, **odd)))
-    return [torch.tensor(inference.predict(model, site, 24).embeddings) for model in models]
+    return [
+        torch.tensor(inference.predict(model, site, 24, embed=True).embeddings) for model in models
+    ]
 
 
 def in_new_process(code, *launcher):
@@ -69,7 +71,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, caplog):
 
 def test_a_run_with_other_settings_does_not_resume(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("pulse_interop.training.finetuning.calibrate", None)
+        patch.setattr("pulse_interop.training.inheritance.calibrate", None)
         with pytest.raises(TypeError):
             train(tmp_path / "model")
     assert train(tmp_path / "model", epochs=2).version == train(None, epochs=2).version

@@ -28,7 +28,7 @@ def test_flags_lie_over_the_file_and_the_file_over_its_preset(tmp_path, saved):
         ("finetune", 3, "is a section"),
         ("tokens.without", "value,colour", "one of value, unit"),
         ("network.heads", 5, "multiple"),
-        ("preset", "huge", "presets are: default, tiny, paper"),
+        ("preset", "huge", "presets are: default, summaries, tiny, paper"),
     ],
 )
 def test_a_wrong_setting_is_named(key, value, message):

@@ -50,5 +50,5 @@ def _embedded(
 ) -> tuple[Labels, Array]:
     labels = experiment.labels.of_stays(stay_ids)
     labels = labels.where(np.random.default_rng(0).permutation(len(labels)) < MOST_STAYS)
-    found = predict(model, experiment.dataset, labels.hours, labels.table["stay_id"])
+    found = predict(model, experiment.dataset, labels.hours, labels.table["stay_id"], embed=True)
     return labels, found.embeddings

@@ -12,6 +12,7 @@ from pulse_interop.model.blocks.statistics import SCORE_LIMIT
 from pulse_interop.model.config import PulseConfig
 from pulse_interop.model.embeddings import Time2Vec, table
 from pulse_interop.model.stays import SEXES
+from pulse_interop.model.transformer import TransformerModel
 
 KNOTS: Final = 7
 
@@ -78,3 +79,8 @@ class SummaryPooling(nn.Module):
     def forward(self, hidden_TD: Tensor, tokens: dict[str, Tensor]) -> Tensor:
         leading = hidden_TD.index_select(0, tokens["leading_rows"])
         return leading.view(len(tokens["age"]), -1, hidden_TD.shape[1]).mean(1)
+
+
+class BlockModel(TransformerModel):  # type: ignore[no-untyped-call]
+    embedding_type = BlockEmbedding
+    pooling_type = SummaryPooling

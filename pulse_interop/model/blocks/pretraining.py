@@ -3,7 +3,7 @@
 Shapes: B stays, T tokens, K hidden tokens, Q quantile classes, S summarised variables, D width.
 """
 
-from typing import TYPE_CHECKING, Final, Self
+from typing import Final, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,14 @@ from torch import Tensor, nn
 
 from pulse_interop.model.blocks.statistics import OF_VALUES, STATISTICS, Statistics, summaries
 from pulse_interop.model.blocks.tokenizer import BlockTokenizer
+from pulse_interop.model.network import PulseModel
 from pulse_interop.model.objective import Batch, Pretraining
 from pulse_interop.model.randomness import KeyedRandom
 from pulse_interop.model.settings import SelfSupervision
 from pulse_interop.model.stays import EncodedStays, Floats
-from pulse_interop.model.tokenizer import GLOBAL_TOKENS, Tokenizer
+from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import Arrays, tensors
-
-if TYPE_CHECKING:
-    from pulse_interop.model.network import PulseModel
+from pulse_interop.model.transformer import GLOBAL_TOKENS, TransformerModel
 
 FORECAST_HOURS: Final = 24
 CLASSES: Final = 8
@@ -31,9 +30,10 @@ FORECAST: Final = slice(3)
 
 
 class Forecasting(Pretraining):
+    network: TransformerModel
     tokenizer: BlockTokenizer
 
-    def __init__(self, network: "PulseModel", tokenizer: Tokenizer, plan: SelfSupervision) -> None:
+    def __init__(self, network: PulseModel, tokenizer: Tokenizer, plan: SelfSupervision) -> None:
         super().__init__(network, tokenizer, plan)
         width = network.config.shape.width
         self.hidden_head = nn.Sequential(

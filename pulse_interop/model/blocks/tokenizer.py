@@ -11,15 +11,15 @@ from pulse_interop.model.randomness import KeyedRandom
 from pulse_interop.model.readings import Readings
 from pulse_interop.model.settings import Augmentation, TokenSettings
 from pulse_interop.model.stays import EncodedStays, Floats, Integers
-from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import Arrays, Tokens
+from pulse_interop.model.transformer import TransformerTokenizer
 from pulse_interop.model.vocabulary import Vocabulary
 
 # Only a series with more hourly readings than this loses some at random.
 FREQUENT: Final = 6
 
 
-class BlockTokenizer(Tokenizer):
+class BlockTokenizer(TransformerTokenizer):
     # About as few as a block stands for in hourly charting.
     events_in_a_token = 8
 

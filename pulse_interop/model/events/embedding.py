@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pulse_interop.model.config import PulseConfig
 from pulse_interop.model.embeddings import Time2Vec, table
 from pulse_interop.model.stays import SEXES
+from pulse_interop.model.transformer import TransformerModel
 
 OLDEST: Final = 100
 
@@ -114,3 +115,8 @@ class AttentionPooling(nn.Module):
         sum_BD = weight_T1.new_zeros(stays, width).index_add(0, stay_T, weight_T1 * hidden_TD)
         pooled_BD: Tensor = sum_BD / total_B1
         return pooled_BD
+
+
+class EventModel(TransformerModel):  # type: ignore[no-untyped-call]
+    embedding_type = EventEmbedding
+    pooling_type = AttentionPooling

@@ -3,22 +3,21 @@
 Shapes: T tokens, K masked events, M masked values, D the model's width, V variables.
 """
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pulse_interop.model.network import PulseModel
 from pulse_interop.model.objective import Batch, Pretraining
 from pulse_interop.model.randomness import KeyedRandom
 from pulse_interop.model.settings import SelfSupervision
 from pulse_interop.model.stays import EncodedStays, ranks
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import tensors
-
-if TYPE_CHECKING:
-    from pulse_interop.model.network import PulseModel
+from pulse_interop.model.transformer import TransformerModel, TransformerTokenizer
 
 EVENT_TYPES: Final = ("input", "chart", "procedure")
 # The paper's chartevents hold labs too.
@@ -30,7 +29,10 @@ VALUE_VARIABLES: Final = (
 
 
 class MaskedEvents(Pretraining):
-    def __init__(self, network: "PulseModel", tokenizer: Tokenizer, plan: SelfSupervision) -> None:
+    network: TransformerModel
+    tokenizer: TransformerTokenizer
+
+    def __init__(self, network: PulseModel, tokenizer: Tokenizer, plan: SelfSupervision) -> None:
         super().__init__(network, tokenizer, plan)
         variables, width = tokenizer.vocabulary.variables, network.config.shape.width
         self.event_head = nn.Linear(width, len(variables))

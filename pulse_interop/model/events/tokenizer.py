@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.model.stays import EncodedStays, Floats
-from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import Arrays, Tokens
+from pulse_interop.model.transformer import TransformerTokenizer
 from pulse_interop.schemas.cut import positions, stay_starts
 
 
-class EventTokenizer(Tokenizer):
+class EventTokenizer(TransformerTokenizer):
     earliest_offset = 0
     named_columns = ("unit", "amount_unit", "order_name", "order_description")
 

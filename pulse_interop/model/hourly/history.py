@@ -173,6 +173,4 @@ def _flows(readings: Readings, previous: Integers, vocabulary: Vocabulary) -> Re
 
 
 def _volumes(vocabulary: Vocabulary) -> Booleans:
-    return np.array(
-        [(known.kind, known.unit) == ("output", "mL") for known in vocabulary.variables]
-    )
+    return np.array([known.is_volume for known in vocabulary.variables])

@@ -4,7 +4,7 @@ Every statistic fades, and none reaches back further than 128 readings, so that 
 looks to the network like day 2.
 """
 
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 import numpy.typing as npt
@@ -51,12 +51,13 @@ def followed_by(before: Statistics, score: Floats, hours: Floats) -> Statistics:
     """Return about what each row of STATISTICS becomes if `score` now holds for some `hours`."""
     after, score_column = before.copy(), score[:, None]
     is_first = before[:, HOURS_SINCE] == NEVER
-    share = 1 - np.exp(-(before[:, HOURS_SINCE] + hours)[:, None] / MEAN_HOURS)
+    elapsed = (before[:, HOURS_SINCE] + hours)[:, None]
+    share = 1 - np.exp(-elapsed / MEAN_HOURS)
     medium_share, step = share[:, 1], score - before[:, MEDIUM_MEAN]
     variance = (1 - medium_share) * (before[:, DEVIATION] ** 2 + medium_share * step**2)
     after[:, MEANS] += share * (score_column - before[:, MEANS])
-    after[:, MAXIMA] = np.maximum(before[:, MAXIMA], score_column)
-    after[:, MINIMA] = np.minimum(before[:, MINIMA], score_column)
+    after[:, MAXIMA] = np.maximum(before[:, MAXIMA] - elapsed * EXTREME_FADES, score_column)
+    after[:, MINIMA] = np.minimum(before[:, MINIMA] + elapsed * EXTREME_FADES, score_column)
     after[is_first, LEVELS] = score_column[is_first]
     after[:, LAST], after[:, DEVIATION], after[:, HOURS_SINCE] = score, np.sqrt(variance), 0
     after[:, COUNT] += 1
@@ -103,7 +104,7 @@ def _up_to_each(score: Floats, hour: Integers, previous: Integers) -> Statistics
     return table
 
 
-def _faded(amount: Statistics) -> Statistics:
+def _faded(amount: npt.NDArray[np.floating[Any]]) -> Statistics:
     """Return exp(-amount), held above the subnormal numbers, on which a processor is slow."""
     faded: Statistics = np.exp(-np.minimum(amount, 30))
     return faded
