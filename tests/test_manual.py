@@ -67,7 +67,9 @@ def run_examples(codes, page):
 def test_the_demo_prints_its_commands_and_ends_with_useful_risks(demo_run):
     folder, printed = demo_run
     commands = re.findall(r"^\$ pulse-interop (\w+)", printed, re.M)
-    assert commands == ["convert", "inspect", "finetune", "evaluate", "predict"]
+    assert commands == ["convert", "inspect", "finetune", "evaluate", "predict", "predict"]
+    assert re.search(r"^ +72 +\d+% +\d+%", printed, re.M)
+    assert (folder / "course.png").stat().st_size
     assert "SYNTHETIC" in printed
     dataset = pi.open_dataset(folder / "dataset")
     assert dataset.manifest.synthetic
