@@ -11,9 +11,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 DEMOS = {
+    "clif": "clif-demo/2.1",
     "eicu": "eicu-demo",
     "fhir": "mimic-iv-fhir-demo/ndjson",
     "hirid": "hirid-sample",
+    "meds": "mimic-iv-meds-demo",
     "mimic-iv": "mimic-iv-demo",
     "omop": "mimic-iv-omop-demo/csv",
     "p12": "p12",

@@ -76,7 +76,8 @@ def labels(
     del result
     pa.default_memory_pool().release_unused()
     frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get)
-    frame = frame.assign(**lists)[names]
+    for name, shared in lists.items():
+        frame.insert(names.index(name), name, shared)
     frame.attrs = attrs
     return frame
 

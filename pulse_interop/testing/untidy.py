@@ -19,11 +19,15 @@ import polars as pl
 
 from pulse_interop.testing.hospital import Hospital
 
-_WITH_CLOCKS: Final = ("table", "fhir", "omop", "mimic-iv", "hirid")
-_WITH_VISITS: Final = ("table", "fhir", "omop", "mimic-iv")
+_WITH_CLOCKS: Final = ("table", "fhir", "omop", "mimic-iv", "clif", "hirid")
+_WITH_VISITS: Final = ("table", "fhir", "omop", "mimic-iv", "clif")
+# MEDS is Parquet with typed times, so it has no other spellings.
+_WITH_STAYS: Final = (*_WITH_VISITS, "meds")
 _TIME: Final = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d(?::\d\d)?)Z?")
 # The files that hold the times of stays.
-_OF_STAYS: Final = re.compile(r"stays|admissions|visit_|death|Encounter|Patient")
+_OF_STAYS: Final = re.compile(
+    r"stays|admissions|visit_|death|Encounter|Patient|_adt|_hospitalization|_patient\."
+)
 # It has no summer time, so that a clock's reading is never ambiguous.
 _ZONE, _AHEAD_OF_UTC = "Asia/Tokyo", timedelta(hours=9)
 
@@ -49,14 +53,25 @@ def write_untidy(source: str, hospital: Hospital, path: Path, ways: Iterable[str
         hospital = way.change(hospital)
     writer = import_module(f"pulse_interop.testing.writers.{source.replace('-', '_')}")
     location: Path = writer.write(hospital, path)
+
+    def respelt(name: str, text: str) -> str:
+        for way in chosen:
+            text = way.respell(name, text)
+        return text
+
     for file in filter(Path.is_file, list(path.rglob("*"))):
+        if file.suffix == ".parquet":
+            rows = pl.read_parquet(file)
+            text = respelt(file.name, rows.write_csv())
+            pl.read_csv(text.encode(), schema=rows.schema).write_parquet(file)
+            continue
+        if file.suffix == ".json":
+            continue
         opener = partial(gzip.open, compresslevel=1) if file.suffix == ".gz" else open
         with opener(file, "rb") as written:
             text = written.read().decode()
-        for way in chosen:
-            text = way.respell(file.name, text)
         with opener(file, "wb") as rewritten:
-            rewritten.write(text.encode())
+            rewritten.write(respelt(file.name, text).encode())
     return location
 
 
@@ -172,10 +187,10 @@ _NOREPINEPHRINE: Final = {"variable": pl.lit("norepi_rate"), "kind": pl.lit("inp
 # They are applied in this order.
 WAYS: Final = {
     "venous gases": Way(
-        _WITH_VISITS, partial(_with_events, like="po2", value=35.0, specimen=pl.lit("venous"))
+        _WITH_STAYS, partial(_with_events, like="po2", value=35.0, specimen=pl.lit("venous"))
     ),
     "pulmonary pressures": Way(
-        ("table", "fhir", "omop"),
+        ("table", "fhir", "omop", "clif"),
         partial(_with_events, like="map", value=18.0, specimen=pl.lit("pulmonary artery")),
     ),
     "held infusions": Way(
@@ -184,7 +199,7 @@ WAYS: Final = {
         is_lossless=False,
     ),
     "retracted infusions": Way(
-        ("table", "fhir", "mimic-iv", "hirid"),
+        ("table", "fhir", "mimic-iv", "meds", "hirid"),
         partial(
             _with_events,
             like="temp",
@@ -206,20 +221,22 @@ WAYS: Final = {
         ),
         is_lossless=False,
     ),
-    "open stays": Way((*_WITH_VISITS, "eicu"), _still_in_the_icu, is_lossless=False),
+    "open stays": Way((*_WITH_STAYS, "eicu"), _still_in_the_icu, is_lossless=False),
     "placeholder ends": Way(
-        (*_WITH_VISITS, "eicu"),
+        (*_WITH_STAYS, "eicu"),
         partial(_still_in_the_icu, end=datetime(2099, 12, 31)),
         is_lossless=False,
     ),
     "impossible ends": Way(
-        (*_WITH_VISITS, "eicu"), _left_hospital_before_arriving, is_lossless=False
+        (*_WITH_STAYS, "eicu"), _left_hospital_before_arriving, is_lossless=False
     ),
-    "transfers": Way(("fhir", "omop"), partial(_as_two_visits, overlap=timedelta())),
+    "transfers": Way(
+        ("fhir", "omop", "clif", "meds"), partial(_as_two_visits, overlap=timedelta())
+    ),
     "overlapping stays": Way(_WITH_VISITS, partial(_as_two_visits, overlap=timedelta(hours=1))),
-    "padded labs": Way(_WITH_CLOCKS, _labs_at_midnight, is_lossless=False),
+    "padded labs": Way((*_WITH_CLOCKS, "meds"), _labs_at_midnight, is_lossless=False),
     "dated labs": Way(_WITH_CLOCKS, _labs_at_midnight, _midnights_as_dates, is_lossless=False),
-    "padded ends": Way(_WITH_VISITS, _ends_at_midnight, is_lossless=False),
+    "padded ends": Way(_WITH_STAYS, _ends_at_midnight, is_lossless=False),
     "dated ends": Way(_WITH_VISITS, _ends_at_midnight, _midnights_as_dates, is_lossless=False),
     "unknown destinations": Way(("fhir", "omop"), respell=_unknown_destinations, is_lossless=False),
     "false deaths": Way(("omop",), respell=_false_deaths),
@@ -228,10 +245,10 @@ WAYS: Final = {
         _WITH_VISITS, respell=partial(_in_utc, only_stays=True), options={"timezone": _ZONE}
     ),
     "rows twice": Way(
-        (*_WITH_CLOCKS, "eicu"), respell=partial(_reordered, reorder=lambda rows: rows * 2)
+        (*_WITH_CLOCKS, "eicu", "meds"), respell=partial(_reordered, reorder=lambda rows: rows * 2)
     ),
     "rows in any order": Way(
-        (*_WITH_CLOCKS, "eicu", "p12"),
+        (*_WITH_CLOCKS, "eicu", "meds", "p12"),
         respell=partial(_reordered, reorder=lambda rows: random.Random(0).sample(rows, len(rows))),
     ),
     "decimal commas": Way(("table",), respell=_decimal_commas),

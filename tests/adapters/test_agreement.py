@@ -35,6 +35,8 @@ FORMATS = {
     "fhir": Format(),
     "omop": Format(release_times=False, corrections=False),
     "mimic-iv": Format(lacks=("tgcs",), corrections=False),
+    "meds": Format(lacks=("tgcs",), release_times=False, corrections=False),
+    "clif": Format(corrections=False, marks="mech_vent"),
     "eicu": Format(marks="."),
     "hirid": Format(lacks=("hct", "tgcs"), adds=("urine_rate",), marks="mech_vent"),
     "p12": Format(
@@ -66,6 +68,12 @@ def minutes(time):
     return (pl.col(time) - pl.col("admitted_at")).dt.total_minutes()
 
 
+def own_ids(rows):
+    """CLIF numbers the second ICU stay of a hospitalisation, whose id here is the next number."""
+    first, number = (pl.col("stay_id").str.extract(r"(\d+)(?:#(2))?", at) for at in (1, 2))
+    return rows.with_columns(stay_id=(first.cast(int) + number.is_not_null()).cast(str))
+
+
 def carried_stays(form):
     stays = HOSPITAL.stays.filter(minutes("discharged_at") >= (form.minutes or 0))
     return stays.with_columns(pl.col("stay_id").cast(str))
@@ -82,7 +90,7 @@ def written(form):
 
 
 def read(dataset, form):
-    events = pl.concat(map(pl.DataFrame, dataset.shards()))
+    events = own_ids(pl.concat(map(pl.DataFrame, dataset.shards())))
     offsets = {"time": "offset", "known_time": "known_offset", "end_time": "end_offset"}
     times = {time: (pl.col(days) * 1440).round().cast(int) for time, days in offsets.items()}
     mapped = events.filter(pl.col("event") != pl.col("code"), ~pl.col("event").is_in(form.adds))
@@ -100,7 +108,7 @@ def test_every_built_in_source_is_compared():
 
 
 def test_stays_agree(dataset, source):
-    found = pl.DataFrame(dataset.stay_table).with_columns(pl.col("age").floor().cast(int))
+    found = own_ids(pl.DataFrame(dataset.stay_table)).with_columns(pl.col("age").floor().cast(int))
     expected = carried_stays(FORMATS[source])
     deaths = {"died_in_icu", "died_in_hospital"} & set(dataset.manifest.outcomes)
     assert_same(found, expected, ["stay_id", "age", "sex", *sorted(deaths)])

@@ -12,6 +12,7 @@ from tests.tasks.worked import dataset, event, stay
 
 START = datetime(2150, 3, 1)
 HOUR = timedelta(hours=1)
+KIND = "^(CHART|LAB|INPUT|OUTPUT|PROCEDURE|ORDER)//"
 
 
 def exported(tmp_path, *stays):
@@ -58,8 +59,7 @@ def test_every_event_is_there_with_each_subject_in_order_in_one_file_of_its_spli
         assert set(splits.loc[own, "split"]) == {file.parent.name}
         assert set(rows["code"].unique().to_pylist()) <= set(codes.index)
         subjects += own
-        ends = pc.sum(pc.match_substring(rows["code"], "_END//")).as_py()
-        events += pc.count(rows["occurred_at"]).as_py() - ends
+        events += pc.sum(pc.match_substring_regex(rows["code"], KIND)).as_py()
     assert sorted(subjects) == sorted(set(map(int, demo("mimic-iv").stays()["patient_id"])))
     assert events == demo("mimic-iv").manifest.counts["events"]
     assert set(splits["split"]) == {meds.train_split, meds.tuning_split, meds.held_out_split}

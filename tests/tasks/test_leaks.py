@@ -18,9 +18,9 @@ from pulse_interop.model.vocabulary import Vocabulary
 from pulse_interop.testing.hospital import synthetic_hospital
 from pulse_interop.testing.writers import omop
 
-SOURCES = ["eicu", "fhir", "hirid", "mimic-iv", "omop", "p12", "table"]
+SOURCES = ["clif", "eicu", "fhir", "hirid", "meds", "mimic-iv", "omop", "p12", "table"]
 # Minutes until a lab is known, in the sources that have no release times.
-LAB_DELAYS = {"omop": 65, "p12": 0}
+LAB_DELAYS = {"meds": 65, "omop": 65, "p12": 0}
 MINUTE = timedelta(minutes=1)
 
 

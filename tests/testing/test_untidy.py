@@ -16,6 +16,7 @@ from pulse_interop.testing.untidy import WAYS, write_untidy
 SEED = int(os.environ.get("UNTIDY_SEED", "3"))
 HOSPITAL = synthetic_hospital(patients=12, seed=SEED)
 SOURCES = sorted({source for way in WAYS.values() for source in way.sources})
+WITH_FOLLOW_UP = ("clif", "fhir", "meds", "omop")
 # Ways that rewrite the same cells, of which a mixture has one.
 RIVALS = [
     {"open stays", "placeholder ends", "impossible ends"},
@@ -50,7 +51,7 @@ def convert(tmp_path_factory):
     @cache
     def converted(source, *ways, with_options=True):
         location = write_untidy(source, HOSPITAL, tmp_path_factory.mktemp("site") / source, ways)
-        options = {"follow_up_days": FOLLOW_UP_DAYS} if source in ("fhir", "omop") else {}
+        options = {"follow_up_days": FOLLOW_UP_DAYS} if source in WITH_FOLLOW_UP else {}
         options |= {"readmissions": True} if source == "table" else {}
         for name in ways if with_options else ():
             options |= WAYS[name].options

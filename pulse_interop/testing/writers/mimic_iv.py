@@ -35,7 +35,7 @@ _SPECIMEN_TYPE: Final = 52033
 
 
 def write(hospital: Hospital, path: Path) -> Path:
-    for name, table in (_stay_tables(hospital) | _event_tables(hospital)).items():
+    for name, table in (_stay_tables(hospital) | event_tables(hospital)).items():
         file = path / f"{name}.csv.gz"
         file.parent.mkdir(parents=True, exist_ok=True)
         table.write_csv(file, datetime_format="%Y-%m-%d %H:%M:%S", compression="gzip")
@@ -71,7 +71,7 @@ def _stay_tables(hospital: Hospital) -> dict[str, pl.DataFrame]:
     }
 
 
-def _event_tables(hospital: Hospital) -> dict[str, pl.DataFrame]:
+def event_tables(hospital: Hospital) -> dict[str, pl.DataFrame]:
     items = (
         pl.read_csv(MAPPING)
         .select(

@@ -1,0 +1,121 @@
+"""A dataset's events as MEDS rows."""
+
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pulse_interop.adapters.combinations import combinations
+
+COLUMNS: Final = (
+    *("stay_id", "kind", "event", "unit", "value", "text", "order_name", "order_description"),
+    *("offset", "known_offset", "end_offset", "superseded_offset", "amount", "amount_unit"),
+)
+_TEXT: Final = pa.dictionary(pa.int32(), pa.string())
+_TIME: Final = pa.timestamp("us")
+# The standard's five columns, then those with which the `meds` source reads the dataset back.
+ROWS: Final = pa.schema(
+    {
+        "subject_id": pa.int64(),
+        "time": _TIME,
+        "code": _TEXT,
+        "numeric_value": pa.float32(),
+        "text_value": _TEXT,
+        "stay_id": _TEXT,
+        "occurred_at": _TIME,
+        "replaced_at": _TIME,
+        "event_id": pa.int64(),
+        "order_name": _TEXT,
+        "order_description": _TEXT,
+    }
+)
+
+
+class Item(NamedTuple):
+    """What a code stands for."""
+
+    kind: str
+    event: str
+    unit: str | None
+    is_end: bool
+
+    @property
+    def code(self) -> str:
+        prefix = self.kind.upper() + "_END" * self.is_end
+        return "//".join(filter(None, (prefix, self.event, self.unit)))
+
+
+@dataclass
+class EventRows:
+    """Turns shards into rows, and remembers the items that it has met."""
+
+    # These three run over the stay table. Times are microseconds from 1970.
+    stay_ids: pa.Array
+    subject_ids: npt.NDArray[np.int64]
+    admitted_at: npt.NDArray[np.int64]
+    items: set[Item] = field(default_factory=set)
+    _ended: int = 0
+
+    def of(self, events: pa.Table) -> list[pa.Table]:
+        """An infusion's end and total are a row of their own, since they are known later.
+
+        `events` has each stay's row in the stay table as its `stay_id`.
+        """
+        has_end = pc.or_(events["end_offset"].is_valid(), events["amount"].is_valid()).to_numpy()
+        event_ids = pa.array(self._ended + np.cumsum(has_end), mask=~has_end)
+        ended = events.filter(has_end)
+        self._ended += len(ended)
+        starts = self._rows(
+            events,
+            code=self._codes(events, "unit", is_end=False),
+            time=self._at(events, events["known_offset"]),
+            occurred_at=self._at(events, events["offset"]),
+            replaced_at=self._at(events, events["superseded_offset"]),
+            numeric_value=events["value"],
+            text_value=events["text"],
+            event_id=event_ids,
+            order_name=events["order_name"],
+            order_description=events["order_description"],
+        )
+        ends = self._rows(
+            ended,
+            code=self._codes(ended, "amount_unit", is_end=True),
+            time=self._at(ended, pc.max_element_wise(ended["known_offset"], ended["end_offset"])),
+            occurred_at=self._at(ended, ended["end_offset"]),
+            numeric_value=ended["amount"],
+            event_id=event_ids.drop_null(),
+        )
+        return [starts, ends]
+
+    def _rows(self, events: pa.Table, **columns: pa.Array | pa.ChunkedArray) -> pa.Table:
+        stays = pc.dictionary_encode(events["stay_id"].combine_chunks())
+        names = self.stay_ids.take(stays.dictionary)
+        columns["stay_id"] = pa.DictionaryArray.from_arrays(stays.indices, names, safe=False)
+        columns["subject_id"] = pa.array(self.subject_ids[events["stay_id"].to_numpy()])
+        return in_schema(columns, len(events))
+
+    def _at(self, events: pa.Table, days: pa.ChunkedArray) -> pa.Array:
+        if days.null_count == len(days):
+            return pa.nulls(len(days), _TIME)
+        elapsed = np.rint(days.fill_null(0).to_numpy() * 86_400e6).astype(np.int64)
+        times = self.admitted_at[events["stay_id"].to_numpy()] + elapsed
+        return pa.array(times, _TIME, mask=days.is_null().to_numpy() if days.null_count else None)
+
+    def _codes(self, events: pa.Table, unit: str, *, is_end: bool) -> pa.Array:
+        if not len(events):
+            return pa.nulls(0, _TEXT)
+        parts = [events[name].combine_chunks() for name in ("kind", "event", unit)]
+        examples, index = combinations(parts, len(events))
+        kinds, names, units = (part.take(examples).cast(pa.string()).to_pylist() for part in parts)
+        items = [Item(*item, is_end) for item in zip(kinds, names, units, strict=True)]
+        self.items.update(items)
+        return pa.array([item.code for item in items]).dictionary_encode().take(index)
+
+
+def in_schema(columns: dict[str, pa.Array | pa.ChunkedArray], rows: int) -> pa.Table:
+    """Return MEDS rows, with nulls in the columns that are not given."""
+    filled = (columns.get(one.name, pa.nulls(rows, one.type)) for one in ROWS)
+    return pa.table(dict(zip(ROWS.names, filled, strict=True))).cast(ROWS, safe=False)
