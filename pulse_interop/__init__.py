@@ -6,6 +6,8 @@ Names load on first use, so that importing the package loads neither torch nor t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pulse_interop.auto_classes import register_with_transformers
+
 if TYPE_CHECKING:
     from pulse_interop.api.convert import convert
     from pulse_interop.api.evaluate import evaluate
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from pulse_interop.api.inspect import inspect
     from pulse_interop.api.labels import labels
     from pulse_interop.api.predict import Model, load_model
+    from pulse_interop.api.recalibrate import recalibrate
+    from pulse_interop.api.torch_dataset import TorchDataset
     from pulse_interop.api.train import finetune, pretrain
     from pulse_interop.schemas.dataset import Dataset, open_dataset
     from pulse_interop.schemas.errors import InputError
@@ -24,6 +28,7 @@ __all__ = [
     "Dataset",
     "InputError",
     "Model",
+    "TorchDataset",
     "convert",
     "evaluate",
     "experiment",
@@ -34,12 +39,14 @@ __all__ = [
     "load_model",
     "open_dataset",
     "pretrain",
+    "recalibrate",
 ]
 
 _HOMES = {
     "Dataset": "schemas.dataset",
     "InputError": "schemas.errors",
     "Model": "api.predict",
+    "TorchDataset": "api.torch_dataset",
     "convert": "api.convert",
     "evaluate": "api.evaluate",
     "experiment": "api.experiment",
@@ -50,6 +57,7 @@ _HOMES = {
     "load_model": "api.predict",
     "open_dataset": "schemas.dataset",
     "pretrain": "api.train",
+    "recalibrate": "api.recalibrate",
 }
 
 
@@ -61,3 +69,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+register_with_transformers()

@@ -19,7 +19,7 @@ from pulse_interop.evaluation import evaluation
 from pulse_interop.evaluation.provenance import split_seed
 from pulse_interop.evaluation.results import Evaluation
 from pulse_interop.evaluation.thresholds import USUAL_SILENCE, USUAL_THRESHOLDS
-from pulse_interop.model.trained import load_trained
+from pulse_interop.model.trained import TrainedModel, load_trained
 from pulse_interop.reports.evaluation import write_evaluation
 from pulse_interop.schemas import written
 from pulse_interop.schemas.dataset import Dataset
@@ -70,14 +70,8 @@ def evaluate(
     stay's risks and labels.
     """
     trained = model.trained if isinstance(model, Model) else load_trained(model, device)
-    if (saved := trained.question) is None:
-        raise InputError(f"{trained.name} was only pretrained, and gives no risks. Fine-tune it.")
-    asked: Question | LabelFile
-    if labels is None:
-        when = parse_hours(hours) or Hours.parse(saved.hours.nearest(USUAL_HOUR))
-        asked = model_question(saved, [one.name for one in trained.targets], tasks, when, cohort)
-    else:
-        asked = parse_label_file(labels, tasks, hours, cohort)
+    heads = [task.name for task in trained.targets]
+    saved, asked = question_for(trained, heads, tasks, hours, labels, cohort)
     if not 0 <= silence <= MAX_HOURS:
         raise InputError(f"--silence must be from 0 to {MAX_HOURS:,} hours, not {silence:g}.")
     several = compare if isinstance(compare, list | tuple) else [compare]
@@ -110,6 +104,31 @@ def evaluate(
         if file:
             write_table(result.predictions, file)
     return result
+
+
+def question_for(
+    model: TrainedModel,
+    heads: list[str],
+    tasks: TasksLike | None,
+    hours: HoursLike | None,
+    labels: "TableLike | None",
+    cohort: CohortLike | None,
+) -> tuple[Question, Question | LabelFile]:
+    """Return what the model was trained for, and what is asked of it: by default, its `heads`."""
+    if model.question is None and not (model.forecast_variables and (tasks or labels is not None)):
+        raise InputError(
+            f"{model.name} was only pretrained, and has no task of its own. Fine-tune it"
+            + (
+                ', or name forecasts in --tasks, as in "map<65 in 8h".'
+                if model.forecast_variables
+                else "."
+            )
+        )
+    saved = model.question or Question({}, model.hours)
+    if labels is not None:
+        return saved, parse_label_file(labels, tasks, hours, cohort)
+    when = parse_hours(hours) or Hours.parse(saved.hours.nearest(USUAL_HOUR))
+    return saved, model_question(saved, heads, tasks, when, cohort)
 
 
 @contextmanager

@@ -210,6 +210,16 @@ class Model:
             )
         return [target.name for target in self.trained.targets_for(names)]
 
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write a folder that `load_model` and `transformers.AutoModel` both open."""
+        self.trained.save(folder, overwrite=overwrite)
+
+    def push_to_hub(self, repo_id: str, *, private: bool = True, token: str | None = None) -> str:
+        """Send the model to a Hugging Face repository, as in owner/name, and return the commit."""
+        from pulse_interop.model.hub.upload import upload
+
+        return upload(self.trained, repo_id, private, token)
+
     def __repr__(self) -> str:
         return text_summary(f"Model {self.trained.name}", self.trained.facts())
 

@@ -16,6 +16,7 @@ from pulse_interop.cli import (
     inspect,
     labels,
     predict,
+    recalibrate,
     train,
 )
 from pulse_interop.cli.usage import Command, Group, without_passwords
@@ -39,6 +40,7 @@ for _command in (
     labels.labels,
     train.pretrain,
     train.finetune,
+    recalibrate.recalibrate,
     evaluate.evaluate,
     predict.predict,
     experiment.experiment,

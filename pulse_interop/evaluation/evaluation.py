@@ -33,6 +33,7 @@ from pulse_interop.schemas.cut import changes
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
+from pulse_interop.tasks.forecasts import Forecast
 from pulse_interop.tasks.labels import Labels
 from pulse_interop.tasks.splits import Split, SplitDataset, SplitRule
 from pulse_interop.tasks.stay_files import StayFile
@@ -127,9 +128,13 @@ def evaluate(
 
 def shared_tasks(model: TrainedModel, labels: Labels) -> list[Target]:
     """List the labels' tasks that the model predicts."""
-    if tasks := [task for task in labels.targets if task in model.targets]:
-        return tasks
     learned = {task.name: task for task in model.targets}
+    # A forecast that was asked for by name is refused, with the reason, if it cannot be made.
+    forecasts = model.targets_for([one.name for one in labels.targets if Forecast.parse(one.name)])
+    if tasks := [task for task in labels.targets if task in (*model.targets, *forecasts)]:
+        if others := ", ".join(task.name for task in labels.targets if task not in tasks):
+            logger.info(f"Not scored, since {model.name} does not predict them: {others}.")
+        return tasks
     for task in (task for task in labels.targets if task.name in learned):
         raise InputError(
             f"{model.name} learned {task.name} as {_in_words(learned[task.name])}, but these "
@@ -172,11 +177,12 @@ def _given(
     model: TrainedModel, dataset: Dataset, labels: Labels
 ) -> tuple[_Given, dict[str, int], list[str]]:
     """Predict, count by reason the stays that get no risk at any hour, and warn of them."""
-    found = predict(model, dataset, labels.hours, labels.table["stay_id"])
+    names = [task.name for task in labels.targets]
+    found = predict(model, dataset, labels.hours, labels.table["stay_id"], tasks=names)
     stay_rows = labels.stay_rows(dataset.stay_table)
     # A row for each hour of every stay would make the ids the largest thing in memory.
     stays = dataset.stay_table.drop_columns(["stay_id", "patient_id", "hospital_stay_id", "site"])
-    reasons = eligibility.reasons(model, stays.take(stay_rows), labels.hours, found)
+    reasons = eligibility.reasons(model, stays.take(stay_rows), labels.hours, found, names)
     why = "; ".join(reasons.drop_null().unique().to_pylist())
     if not reasons.null_count:
         when = labels.question.hours.phrase()
@@ -296,10 +302,14 @@ def _comparison(scored: Scored, comparator: Comparator, task: Target, rows: Numb
 def _unsaved_definitions(model: TrainedModel, labels: Labels) -> list[str]:
     """Name the tasks that `--gap` or `--hospital-los` may have changed for an older model."""
     saved = model.question.tasks if model.question else {}
+    heads = {task.name for task in model.targets}
     names = [
         name
         for name, definition in labels.question.tasks.items()
-        if not saved and definition and ("gap" in definition or definition["type"] == "long_stay")
+        if not saved
+        and name in heads
+        and definition
+        and ("gap" in definition or definition["type"] == "long_stay")
     ]
     warning = (
         f"{model.name} was saved by a release that did not keep how {', '.join(names)} was "

@@ -57,6 +57,12 @@ def training_rule(model: TrainedModel, dataset: Dataset) -> SplitRule | None:
     return SplitRule.from_json(rule) if rule and "file" not in rule else None
 
 
+def may_have_trained_on(model: TrainedModel, dataset: Dataset) -> bool:
+    """Whether the data may have shaped the weights. Recalibrating fits too little to count."""
+    stages = (stage for stage in model.history if stage.stage != "recalibrate")
+    return any(_may_overlap(stage, dataset) for stage in stages)
+
+
 def split_seed(model: TrainedModel) -> int:
     """Return the seed that a rule such as `fold=2/5` needs, to mean what it did in training."""
     stages = (stage for stage in reversed(model.history) if not stage.public)

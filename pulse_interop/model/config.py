@@ -1,30 +1,42 @@
-"""The network's configuration, as transformers saves it in config.json."""
+"""The network's configuration, and config.json, which transformers reads too."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Final, Self
-
-from transformers import PretrainedConfig
 
 from pulse_interop.model.settings import NetworkSettings
 from pulse_interop.model.tokenizer import FORMAT_1_STATISTICS, Tokenizer
+from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
 
 FORMAT_VERSION: Final = 3
+MODEL_TYPE: Final = "pulse-icu"
 
 
-class PulseConfig(PretrainedConfig):  # type: ignore[no-untyped-call]
-    model_type = "pulse-icu"
+@dataclass
+class PulseConfig:
+    format_version: int = FORMAT_VERSION
+    form: str = "blocks"
+    network: dict[str, Any] = field(default_factory=dict)
+    # The number of rows in each embedding.
+    sizes: dict[str, int] = field(default_factory=dict)
+    tasks: list[dict[str, Any]] = field(default_factory=list)
+    # For the hourly network: each branch's variables, by their rows, and its tasks' names.
+    branches: list[dict[str, Any]] = field(default_factory=list)
 
-    def __init__(self, **fields: Any) -> None:
-        self.format_version: int = fields.pop("format_version", FORMAT_VERSION)
-        self.form: str = fields.pop("form", "blocks")
-        self.network: dict[str, Any] = fields.pop("network", {})
-        # The number of rows in each embedding.
-        self.sizes: dict[str, int] = {"statistic": FORMAT_1_STATISTICS} | fields.pop("sizes", {})
-        self.tasks: list[dict[str, Any]] = fields.pop("tasks", [])
-        # For the hourly network: each branch's variables, by their rows, and its tasks' names.
-        self.branches: list[dict[str, Any]] = fields.pop("branches", [])
-        super().__init__(**fields)
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        config = cls(**{one.name: stored[one.name] for one in fields(cls) if one.name in stored})
+        if config.format_version > FORMAT_VERSION:
+            raise InputError(
+                f"The model has format version {config.format_version}, and this release reads "
+                f"up to {FORMAT_VERSION}. Upgrade pulse-interop."
+            )
+        config.sizes = {"statistic": FORMAT_1_STATISTICS} | config.sizes
+        return config
+
+    def to_json(self) -> dict[str, Any]:
+        return {"model_type": MODEL_TYPE, **asdict(self)}
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, shape: NetworkSettings, targets: list[Target]) -> Self:

@@ -76,7 +76,7 @@ def predict(
     now = np.broadcast_to(np.asarray(hours, dtype=np.float64), rows.shape)
     latest = now.max(initial=0)
     if withheld is None:
-        withheld = _off_scale(model.tokenizer, dataset, latest)
+        withheld = off_scale_variables(model.tokenizer, dataset, latest)
     tokenizer = model.tokenizer.withholding(withheld) if withheld else model.tokenizer
 
     outputs = Outputs.empty(len(rows), targets, model.network.config.shape.width * embed)
@@ -143,7 +143,7 @@ def _on_host(tensor: Tensor) -> npt.NDArray[np.float32]:
     return tensor.float().cpu().numpy()
 
 
-def _off_scale(tokenizer: Tokenizer, dataset: Dataset, hours: float) -> tuple[str, ...]:
+def off_scale_variables(tokenizer: Tokenizer, dataset: Dataset, hours: float) -> tuple[str, ...]:
     if not len(judged := sampled_stays(dataset.stay_table)):
         return ()
     stays = tokenizer.encode([(dataset, dataset.stay_table.take(judged))], hours)

@@ -1,31 +1,44 @@
-"""What every kind of network is to transformers and to training.
+"""What every kind of network has in common, and its two files.
 
 Shapes: B predictions, D the model's width, C risk columns.
 """
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+import json
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import ClassVar, Self
 
+import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from transformers import PreTrainedModel
 
-from pulse_interop.model.config import FORMAT_VERSION, PulseConfig
+from pulse_interop.model.config import PulseConfig
 from pulse_interop.model.heads import TaskHeads
 from pulse_interop.schemas.errors import InputError
 
 
-class PulseModel(PreTrainedModel):  # type: ignore[no-untyped-call]
-    """Each kind of network is a subclass, which `from_pretrained` chooses."""
+class PulseModel(nn.Module):
+    """Each kind of network is a subclass, which `from_pretrained` chooses.
 
-    config_class = PulseConfig
-    main_input_name = "tokens"
+    It is a plain module, since importing transformers takes longer than most predictions do.
+    `model.hub` wraps it for transformers.
+    """
+
     # The parts that pretraining shapes, and that fine-tuning changes more slowly than the heads.
     body: ClassVar[tuple[str, ...]]
 
     heads: TaskHeads
 
-    def _init_weights(self, module: nn.Module) -> None:
-        """Leave each part as it initialised itself."""
+    def __init__(self, config: PulseConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    @property
+    def device(self) -> torch.device:
+        return self.heads.bias.device
+
+    def num_parameters(self) -> int:
+        return sum(weight.numel() for weight in self.parameters())
 
     @classmethod
     def starting(cls, config: PulseConfig, start: Self | None, recorded: Sequence[int]) -> Self:
@@ -39,25 +52,28 @@ class PulseModel(PreTrainedModel):  # type: ignore[no-untyped-call]
         """Return each prediction's calibrated logits and its vector."""
         raise NotImplementedError
 
-    @classmethod
-    def from_pretrained(cls, folder: Any, *args: Any, **options: Any) -> Self:  # type: ignore[override]
-        """Load every weight or fail, where transformers would start a missing one afresh."""
+    def save_pretrained(self, folder: Path) -> None:
+        (folder / "config.json").write_text(json.dumps(self.config.to_json(), indent=1) + "\n")
+        weights = {name: weight.contiguous() for name, weight in self.state_dict().items()}
+        save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+    @staticmethod
+    def from_pretrained(folder: str | Path) -> "PulseModel":
         # Imported here, since the table is made of this class's subclasses.
         from pulse_interop.model.architectures import ARCHITECTURES
 
-        config = options.get("config") or PulseConfig.from_pretrained(folder, **options)
-        if config.format_version > FORMAT_VERSION:
-            raise InputError(
-                f"The model has format version {config.format_version}, and this release reads "
-                f"up to {FORMAT_VERSION}. Upgrade pulse-interop."
-            )
-        kind = ARCHITECTURES[config.form].network
-        options |= {"output_loading_info": True, "use_safetensors": True}
-        loaded: Any = super(PulseModel, kind).from_pretrained(folder, *args, **options)
-        model: Self = loaded[0]
-        for fault in ("missing", "unexpected"):
-            if names := sorted(loaded[1][f"{fault}_keys"]):
-                raise InputError(
-                    f"{folder} has {fault} weights ({names[0]}). Copy the model again."
-                )
-        return model
+        config = PulseConfig.from_json(json.loads(Path(folder, "config.json").read_bytes()))
+        # The first weights are drawn at random, which must not move the caller's generator.
+        with torch.random.fork_rng(devices=[]):
+            network = ARCHITECTURES[config.form].network(config)
+        faults = network.load_state_dict(load_file(Path(folder, "model.safetensors")), strict=False)
+        require_every_weight(folder, faults.missing_keys, faults.unexpected_keys)
+        return network.eval()
+
+
+def require_every_weight(
+    folder: str | Path, missing: Collection[str], unexpected: Collection[str]
+) -> None:
+    for fault, names in (("missing", missing), ("unexpected", unexpected)):
+        if names:
+            raise InputError(f"{folder} has {fault} weights ({min(names)}). Copy the model again.")

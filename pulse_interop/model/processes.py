@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from accelerate import PartialState
-from accelerate.utils import broadcast_object_list
 from torch import Tensor
 
 from pulse_interop.schemas.errors import InputError
@@ -30,6 +28,9 @@ class Processes:
         self.device = choose_device(device)
         self.rank, self.count, self.first_on_host = 0, 1, True
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            # Imported here, since a single process would only wait for it.
+            from accelerate import PartialState
+
             state = PartialState(cpu=self.device.type == "cpu")
             self.rank, self.count = state.process_index, state.num_processes
             self.first_on_host = state.is_local_main_process
@@ -54,7 +55,11 @@ class Processes:
         return self.add_up(torch.tensor(numbers, dtype=torch.float64, device=self.device)).tolist()
 
     def from_main(self, value: Any) -> Any:
-        return broadcast_object_list([value])[0] if self.count > 1 else value
+        if self.count == 1:
+            return value
+        from accelerate.utils import broadcast_object_list
+
+        return broadcast_object_list([value])[0]
 
     def wait(self) -> None:
         self.totals([0])

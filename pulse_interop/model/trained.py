@@ -3,17 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Final
 
-import torch
-from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
-from transformers.utils import logging as transformers_logging
 
 from pulse_interop.model.architectures import ARCHITECTURES, Architecture
 from pulse_interop.model.charting import Charting
@@ -145,8 +141,7 @@ class TrainedModel:
             "history": [stage.to_json() for stage in self.history],
             "log": self.log,
         }
-        with _quiet_transformers():
-            self.network.save_pretrained(draft)
+        self.network.save_pretrained(draft)
         (draft / "tokenizer.json").write_text(json.dumps(asdict(self.tokenizer)) + "\n")
         training["checksums"] = {name: _checksum(draft / name) for name in _CHECKED}
         (draft / "training.json").write_text(json.dumps(training, indent=1) + "\n")
@@ -158,8 +153,7 @@ def load_trained(model: str | Path, device: str | None = None) -> TrainedModel:
     if missing := [name for name in FILES if not (folder / name).is_file()]:
         raise InputError(f"{model} is not a whole pulse-interop model: it has no {missing[0]}.")
     try:
-        with _quiet_transformers():
-            network = PulseModel.from_pretrained(folder)
+        network = PulseModel.from_pretrained(folder)
         tokenizer = ARCHITECTURES[network.config.form].tokenizer.from_json(
             json.loads((folder / "tokenizer.json").read_bytes())
         )
@@ -178,7 +172,7 @@ def load_trained(model: str | Path, device: str | None = None) -> TrainedModel:
         raise InputError(f"{model} is damaged ({error}). Copy the model again.") from error
     if len(tokenizer.vocabulary.variables) != network.config.sizes["variable"]:
         raise InputError(f"{model} holds another model's tokenizer.json. Copy the model again.")
-    torch.nn.Module.to(network, target)
+    network.to(target)
     return trained
 
 
@@ -207,6 +201,8 @@ def _folder(model: str | Path) -> Path:
             f"There is no model {model}. Name a model's folder, a Hugging Face id "
             f"(owner/name), or {BUNDLED}."
         )
+    from huggingface_hub import snapshot_download
+
     try:
         return Path(snapshot_download(str(model), allow_patterns=list(FILES)))
     except Exception as error:
@@ -214,18 +210,3 @@ def _folder(model: str | Path) -> Path:
             f"{model} is no folder, and could not be fetched from Hugging Face "
             f"({type(error).__name__})."
         ) from error
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Hide its progress bars, and its advice to train weights that we refuse to go without."""
-    api: Any = transformers_logging
-    bars, verbosity = api.is_progress_bar_enabled(), api.get_verbosity()
-    api.disable_progress_bar()
-    api.set_verbosity_error()
-    try:
-        yield
-    finally:
-        api.set_verbosity(verbosity)
-        if bars:
-            api.enable_progress_bar()

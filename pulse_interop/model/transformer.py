@@ -84,7 +84,7 @@ class TransformerTokenizer(Tokenizer):
         return rank < self.settings.max_events
 
 
-class TransformerModel(PulseModel):  # type: ignore[no-untyped-call]
+class TransformerModel(PulseModel):
     """PULSE-ICU: embedding, encoder, pooling and heads."""
 
     body = ("embedding", "encoder")
@@ -100,7 +100,6 @@ class TransformerModel(PulseModel):  # type: ignore[no-untyped-call]
         self.encoder = Encoder(EncoderShape(**layers, global_tokens=GLOBAL_TOKENS))
         self.pooling = self.pooling_type(shape.width)
         self.heads = TaskHeads(config.targets, shape.width, shape.dropout)
-        self.post_init()  # type: ignore[no-untyped-call]
 
     @classmethod
     def starting(cls, config: PulseConfig, start: Self | None, recorded: Sequence[int]) -> Self:

@@ -84,7 +84,7 @@ def _restricted(
         network = old.joined(config, dict.fromkeys(tasks, old), None)
     else:
         network = old.starting(config, old, corpus.recorded)
-    torch.nn.Module.to(network, device)
+    network.to(device)
     return replace(start, network=network, tokenizer=tokenizer.withholding(corpus.off_scale))
 
 
@@ -113,7 +113,7 @@ def _joined(
     config = PulseConfig.of(tuned.tokenizer, tuned.network.config.shape, list(models))
     sources = {task: cast(HourlyModel, model.network) for task, model in models.items()}
     network = HourlyModel.joined(config, sources, forecaster)
-    torch.nn.Module.to(network, tuned.network.device)
+    network.to(tuned.network.device)
     defined = start.question.tasks if start.question else {}
     tasks = {**tuned.question.tasks, **{task.name: defined.get(task.name) for task in others}}
     return replace(tuned, network=network, question=replace(tuned.question, tasks=tasks)), warnings

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import pulse_interop as pi
 from pulse_interop.cli import app
 from tests.training.judged import QUICK, hospital, model
-from tests.training.ward import part
+from tests.training.ward import SMALL, part
 
 TASK = "mortality_hospital"
 
@@ -238,3 +238,25 @@ def test_the_command_prints_the_figures_that_it_writes(demo, tmp_path):
     figures = json.loads((tmp_path / "out/metrics.json").read_text())["tasks"][TASK]
     assert f"{figures['stays']} stays, {figures['outcomes']} with the outcome" in printed
     assert f"AUROC {figures['auroc']:.3f}" in " ".join(printed.split())
+
+
+def test_forecasts_and_an_amount_are_judged_at_every_hour_beside_the_trees(tmp_path):
+    quick = {"start": "scratch", "settings": {"network": SMALL}, "epochs": 1}
+    start, other = pi.pretrain(hospital(), **quick), hospital(200, "elsewhere")
+    forecast = "hr>100 in 8h"
+    assert pi.evaluate(start, other, tasks=forecast, hours=20).tasks[forecast].scores.is_judged
+    with pytest.raises(pi.InputError, match="name forecasts in --tasks"):
+        pi.evaluate(start, other)
+
+    tuned = pi.finetune(hospital(), start=start, tasks="remaining_los", epochs=1)
+    asked = {"tasks": ["remaining_los", forecast], "hours": "all", "splits": "fold=1/3"}
+    result = pi.evaluate(tuned, other, tmp_path / "out", baseline=True, **asked)
+    rows, amount = result.predictions.to_pandas(), result.tasks["remaining_los"]
+    for scores, column in ((amount.scores, ""), (amount.baseline, "LightGBM.")):
+        error = (rows[f"{column}remaining_los"] - rows["label.remaining_los"]).abs().mean()
+        assert scores.values["mean_absolute_error"] == pytest.approx(error)
+    known = rows.dropna(subset=f"label.{forecast}")
+    area = roc_auc_score(known[f"label.{forecast}"], known[forecast])
+    assert result.tasks[forecast].scores.values["auroc"] == pytest.approx(area)
+    assert (tmp_path / "out/figures/remaining_los-mean_absolute_error-by-hour.svg").exists()
+    assert (tmp_path / "out/tables/hr_over_100_in_8h-alarms.csv").exists()

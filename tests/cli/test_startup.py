@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -57,3 +58,11 @@ def test_a_database_url_given_to_what_cannot_read_it_is_not_repeated(source):
     with pytest.raises(pi.InputError) as refusal:
         pi.labels("postgresql://me:hunter2@127.0.0.1/cdm", source=source)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_predicting_loads_no_library_that_only_training_or_drawing_needs(tmp_path):
+    dataset = next((Path(__file__).parents[1] / "released").rglob("dataset.json")).parent
+    arguments = ["predict", "pulse-open", str(dataset), "--out", str(tmp_path / "risks.csv")]
+    program = f"from pulse_interop.cli import app; app({arguments}, standalone_mode=False)"
+    unneeded = {"transformers", "accelerate", "huggingface_hub", "sklearn", "matplotlib"}
+    assert not loaded_by(program) & unneeded

@@ -7,7 +7,6 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from pulse_interop import InputError
-from pulse_interop.model import trained
 from pulse_interop.model.inference import predict
 from pulse_interop.model.network import PulseModel
 from pulse_interop.model.trained import FILES, load_trained
@@ -106,7 +105,7 @@ def test_overwriting_keeps_the_users_other_files(saved, copy):
 def test_only_a_hugging_face_id_reaches_for_the_network(saved, tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        trained, "snapshot_download", lambda name, **_: asked.append(name) or saved[1]
+        "huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or saved[1]
     )
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()

@@ -132,7 +132,8 @@ class Experiment:
         """Return some stays' labels for the model's tasks, and its risks."""
         labels = (labels or self.labels).of_stays(stay_ids)
         labels = labels.only(shared_tasks(model, labels))
-        found = predict(model, self.dataset, labels.hours, labels.table["stay_id"])
+        names = [task.name for task in labels.targets]
+        found = predict(model, self.dataset, labels.hours, labels.table["stay_id"], tasks=names)
         return labels.where(found.fits), found.risks.filter(found.fits)
 
     def score(

@@ -81,6 +81,6 @@ class SummaryPooling(nn.Module):
         return leading.view(len(tokens["age"]), -1, hidden_TD.shape[1]).mean(1)
 
 
-class BlockModel(TransformerModel):  # type: ignore[no-untyped-call]
+class BlockModel(TransformerModel):
     embedding_type = BlockEmbedding
     pooling_type = SummaryPooling

@@ -117,6 +117,6 @@ class AttentionPooling(nn.Module):
         return pooled_BD
 
 
-class EventModel(TransformerModel):  # type: ignore[no-untyped-call]
+class EventModel(TransformerModel):
     embedding_type = EventEmbedding
     pooling_type = AttentionPooling

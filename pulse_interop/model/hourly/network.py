@@ -86,7 +86,7 @@ class Branch(nn.Module):
         self.direct.inherit(earlier.direct, _shared_variables(self, earlier), outputs)
 
 
-class HourlyModel(PulseModel):  # type: ignore[no-untyped-call]
+class HourlyModel(PulseModel):
     body = ("trunk",)
 
     def __init__(self, config: PulseConfig) -> None:
@@ -99,7 +99,6 @@ class HourlyModel(PulseModel):  # type: ignore[no-untyped-call]
             for branch in config.branches
         )
         self.heads = TaskHeads(config.targets, shape.width, shape.dropout)
-        self.post_init()  # type: ignore[no-untyped-call]
 
     @classmethod
     def starting(cls, config: PulseConfig, start: Self | None, recorded: Sequence[int]) -> Self:

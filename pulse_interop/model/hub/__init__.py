@@ -1,0 +1,1 @@
+"""A model as Hugging Face's libraries know it. Predicting and training need none of this."""
