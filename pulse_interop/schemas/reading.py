@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Final, Self
 
 _CONCEALED: Final = re.compile(r"sha256:([0-9a-f]{24}):([0-9a-f]{24})")
@@ -68,6 +69,7 @@ class Reading:
         return cls(fields["source"], mapping, dict(fields["options"]))
 
 
+@lru_cache(2**15)
 def code_digest(code: str) -> str:
     return hashlib.sha256(code.encode()).hexdigest()[:24]
 

@@ -62,6 +62,8 @@ def whole_entries(document: Any, origin: str) -> list[Entry]:
 
 def entries(document: Any, origin: str) -> list[Entry]:
     """List the resources in a resource, a Bundle or a list, each in its current version."""
+    if is_resource(document) and document["resourceType"] in LAYOUTS:
+        return [Entry(document, origin)]
     found = list(_unpack(document, origin, None))
     return _current(found) if len(found) > 1 else found
 

@@ -4,7 +4,10 @@ Each function returns cells of a raw record, and is called once for resources th
 """
 
 import re
-from typing import Final
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+import orjson
 
 from pulse_interop.adapters import mimic_items, standard_codes
 from pulse_interop.adapters.fhir import terminology
@@ -26,23 +29,32 @@ _STANDARD_ROUTES: Final = ("snomed/", "edqm/")
 _WITHHELD: Final = re.compile(r"not (given|flushed|started|applied)|hold dose", re.IGNORECASE)
 
 
+class _Concept(NamedTuple):
+    """What a CodeableConcept says. Many resources that differ in other ways share one."""
+
+    cells: Element
+    known: standard_codes.StandardCode
+    # A specific code beside a generic one, or a name, may say where a result was taken.
+    site: str
+
+
 def observation(resource: Element) -> Element:
     """Describe an Observation, or a component with its Observation's other elements."""
-    cells = _coded(resource.get("code")) | _result(resource)
-    known = standard_codes.first_mapped(codes(resource.get("code")))
+    coded = _concept(resource.get("code"))
+    cells, known, status = coded.cells | _result(resource), coded.known, _status(resource)
     kind = _kind(resource.get("category") or ())
     answered = cells.get("value") is not None or cells.get("text")
     return cells | {
         "kind": kind,
         "unit": standard_codes.with_analyte(cells.get("unit"), known),
-        "status": _status(resource),
-        "specimen": _specimen(resource),
-        "revises": _status(resource) in CORRECTED,
-        "provisional": _status(resource) == "preliminary",
+        "status": status,
+        "specimen": _specimen(resource, coded),
+        "revises": status in CORRECTED,
+        "provisional": status == "preliminary",
         "drop": _first_reason(
             (not answered and resource.get("component"), PANEL),
             (cells["code"] in mimic_items.lab_copies(), mimic_items.LAB_COPY),
-            (not answered and _status(resource) not in _RETRACTED, _NO_VALUE),
+            (not answered and status not in _RETRACTED, _NO_VALUE),
         ),
     }
 
@@ -50,14 +62,15 @@ def observation(resource: Element) -> Element:
 def administration(resource: Element, directory: Directory) -> Element:
     """Describe a MedicationAdministration."""
     dosage, given = resource.get("dosage") or {}, drug(resource, directory)
-    cells = _coded(given)
+    cells, known, _ = _concept(given)
     rate = dosage.get("rateQuantity")
     has_rate = bool(rate or dosage.get("rateRatio"))
-    known, route = standard_codes.first_mapped(codes(given)), dosage.get("route")
+    route = dosage.get("route")
     if not known.variable and (known := standard_codes.ingredient_in(cells["label"])).code:
-        cells["synonyms"] = "\n".join(filter(None, [cells["synonyms"], known.code]))
+        cells = cells | {"synonyms": "\n".join(filter(None, [cells["synonyms"], known.code]))}
     if not standard_codes.counts_by_route(known, _route(route), has_rate=has_rate):
-        cells |= {"code": f"{cells['code']} ({wording(route) or 'no route'})", "synonyms": None}
+        code = f"{cells['code']} ({wording(route) or 'no route'})"
+        cells = cells | {"code": code, "synonyms": None}
     method = wording(dosage.get("method"))
     return (
         cells
@@ -76,9 +89,9 @@ def procedure(resource: Element) -> Element:
     """Describe a Procedure."""
     concept = resource.get("code")
     texts = (mimic_items.VENTILATION.get(code) for code in codes(concept))
-    text = next(filter(None, texts), standard_codes.first_mapped(codes(concept)).text)
+    text = next(filter(None, texts), _concept(concept).known.text)
     systems = map(terminology.icd_version, codings(concept))
-    return _coded(concept) | {
+    return _concept(concept).cells | {
         "kind": "procedure",
         "text": text or None,
         "order_name": wording(resource.get("category")),
@@ -87,13 +100,23 @@ def procedure(resource: Element) -> Element:
     }
 
 
-def _coded(concept: Element | None) -> Element:
-    code, *synonyms = codes(concept) or [""]
-    return {
-        "code": code or None,
-        "synonyms": "\n".join(synonyms) or None,
+def _concept(concept: Element | None) -> _Concept:
+    return _concept_in(orjson.dumps(concept or {}))
+
+
+@lru_cache(20_000)
+def _concept_in(json: bytes) -> _Concept:
+    concept = orjson.loads(json)
+    found = codes(concept)
+    cells = {
+        "code": found[0] if found else None,
+        "synonyms": "\n".join(found[1:]) or None,
         "label": terminology.label(concept),
     }
+    standard = [code for code in found if code.startswith(("loinc/", "snomed/"))]
+    names = (concept.get("text"), *(coding.get("display") for coding in codings(concept)))
+    site = "\n".join([*standard, *filter(standard_codes.is_worded, names)])
+    return _Concept(cells, standard_codes.first_mapped(found), site)
 
 
 def _result(resource: Element) -> Element:
@@ -161,14 +184,15 @@ def _route(route: Element | None) -> standard_codes.Route:
     return standard_codes.route(standard, [(route or {}).get("text"), *names])
 
 
-def _specimen(resource: Element) -> str | None:
-    """A specific code beside a generic one, or a panel's, may say where a result was taken."""
-    found = [resource.get("specimen"), terminology.lines([resource.get("bodySite")])]
-    for concept in filter(None, (resource.get("code"), resource.get("panel"))):
-        found += (code for code in codes(concept) if code.startswith(("loinc/", "snomed/")))
-        names = (concept.get("text"), *(coding.get("display") for coding in codings(concept)))
-        found += filter(standard_codes.is_worded, names)
-    return "\n".join(dict.fromkeys(filter(None, found))) or None
+def _specimen(resource: Element, coded: _Concept) -> str | None:
+    body_site, panel = resource.get("bodySite"), resource.get("panel")
+    found = (
+        resource.get("specimen"),
+        body_site and terminology.lines([body_site]),
+        panel and _concept(panel).site,
+        coded.site,
+    )
+    return "\n".join(filter(None, found)) or None
 
 
 def _status(resource: Element) -> str | None:

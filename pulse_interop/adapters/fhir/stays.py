@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Final
 
+import orjson
 import pyarrow as pa
 
 from pulse_interop.adapters.contract import RAW_DIAGNOSES, RAW_STAYS
@@ -105,19 +106,21 @@ class IcuVisits:
     def diagnoses(self, conditions: Iterable[Entry]) -> pa.Table:
         """Return the ICD codes of the visits' hospital admissions."""
         rows = []
-        for entry in conditions:
-            condition = fitted(entry.resource, entry.origin)
-            name = self.directory.id("Encounter", condition.get("encounter")) or ""
-            names = (condition.get("id", ""), (entry.url or "").removeprefix("urn:uuid:"))
-            listed = (self._hospital_stay_by_condition.get(one) for one in names)
-            admission = self._hospital_stay_by_encounter.get(name) or next(filter(None, listed), "")
-            verdicts = terminology.codings(condition.get("verificationStatus"))
-            if admission and not any(one.get("code") in _RULED_OUT for one in verdicts):
-                rows += [
-                    {"hospital_stay_id": admission, "system": system, "code": coding["code"]}
-                    for coding in terminology.codings(condition.get("code"))
-                    if "code" in coding and (system := terminology.icd_version(coding))
-                ]
+        # Conditions repeat their encounters and codes, so each of those is read once.
+        admissions: dict[bytes, str | None] = {}
+        codes: dict[bytes, list[Element]] = {}
+        for resource, origin, url in conditions:
+            where = orjson.dumps(resource.get("encounter"))
+            if where not in admissions:
+                name = self.directory.id("Encounter", fitted(resource, origin).get("encounter"))
+                admissions[where] = self._hospital_stay_by_encounter.get(name or "")
+            names = (str(resource.get("id")), (url or "").removeprefix("urn:uuid:"))
+            listed = map(self._hospital_stay_by_condition.get, names)
+            if admission := admissions[where] or next(filter(None, listed), None):
+                what = orjson.dumps([resource.get("code"), resource.get("verificationStatus")])
+                if what not in codes:
+                    codes[what] = _icd_codes(fitted(resource, origin))
+                rows += ({"hospital_stay_id": admission, **code} for code in codes[what])
         return pa.Table.from_pylist(rows, RAW_DIAGNOSES)
 
     def _patient_of(self, encounter: Element) -> str:
@@ -236,6 +239,17 @@ def _spans(rows: list[Element]) -> Patients:
 
 def _table(rows: list[Element], columns: Iterable[str]) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema({name: _TYPES[name] for name in sorted(columns)}))
+
+
+def _icd_codes(condition: Element) -> list[Element]:
+    verdicts = terminology.codings(condition.get("verificationStatus"))
+    if any(verdict.get("code") in _RULED_OUT for verdict in verdicts):
+        return []
+    return [
+        {"system": system, "code": coding["code"]}
+        for coding in terminology.codings(condition.get("code"))
+        if "code" in coding and (system := terminology.icd_version(coding))
+    ]
 
 
 def _destination(encounter: Element) -> str | None:

@@ -37,6 +37,9 @@ class Concept(NamedTuple):
     code: str | None = None
 
 
+_UNKNOWN: Final = Concept()
+
+
 @dataclass
 class SourceCode:
     """What `source_to_concept_map` says of a source value: its name, and its concepts."""
@@ -87,10 +90,11 @@ class Vocabulary:
         return self.concepts["concept_id"].to_numpy()
 
     def concept(self, concept_id: int | None) -> Concept:
-        place = int(self._ids.searchsorted(concept_id or 0))
-        if concept_id and place < len(self._ids) and self._ids[place] == concept_id:
-            return Concept(*self.concepts.row(place)[1:])
-        return Concept()
+        if concept_id and len(ids := self._ids):
+            place = min(int(ids.searchsorted(concept_id)), len(ids) - 1)
+            if ids[place] == concept_id:
+                return Concept(*self.concepts.row(place)[1:])
+        return _UNKNOWN
 
     def standard_code(self, concept_id: int) -> str | None:
         """Return a concept's LOINC, SNOMED or RxNorm code, as the table of standard codes would."""
