@@ -101,6 +101,8 @@ class Client:
         while hash(url) not in visited and len(visited) < MAX_PAGES and empty < MAX_EMPTY_PAGES:
             visited.add(hash(url))
             page = self._get(url, kind)
+            if len(visited) == 1 and not count:
+                page = self._with_all_matches(page, url, kind)
             if page["resourceType"] != "Bundle":
                 said = self._issues(page, ("fatal", "error", "warning", "information"))
                 raise InputError(f"{self.name} answered a search with no Bundle. {said}".strip())
@@ -134,6 +136,21 @@ class Client:
 
     def close(self) -> None:
         self._http.close()
+
+    def _with_all_matches(self, first_page: Element, url: httpx.URL, kind: str) -> Element:
+        """A server may stop at `_count` with no link to a next page, and tell only by its total."""
+        total = first_page.get("total")
+        if not isinstance(total, int) or total <= _PAGE_RESOURCES or next_page(first_page):
+            return first_page
+        if len(entries(first_page, self.name)) >= total:
+            return first_page
+        page = self._get(url.copy_set_param("_count", total), kind)
+        if not next_page(page) and (sent := len(entries(page, self.name))) < total:
+            raise InputError(
+                f"{self.name} found {total:,} {kind} resources, but sends only {sent:,} and no link "
+                "to the rest. Use a bulk export instead."
+            )
+        return page
 
     def _find_credentials(self, scope: str) -> credentials.Credentials:
         options = self._options

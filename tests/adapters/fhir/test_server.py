@@ -170,3 +170,10 @@ def test_a_type_that_the_server_lacks_is_not_claimed(server, caplog):
     server.script["MedicationAdministration", 0].append(lambda handler: handler.send(404, b""))
     assert pi.convert("fhir", server.url).manifest.kinds == ["chart"]
     assert "serves no MedicationAdministration" in caplog.text
+
+
+def test_a_search_that_is_cut_short_with_no_next_page_is_not_taken_for_whole(server):
+    cut_short = page([observation(id="o")]) | {"total": 500}
+    server.script["Observation", 0] += [lambda handler: handler.send(200, cut_short)] * 3
+    with pytest.raises(pi.InputError, match="found 500 Observation resources, but sends only 1"):
+        pi.convert("fhir", server.url)
