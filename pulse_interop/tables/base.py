@@ -81,7 +81,8 @@ class Tables(ABC):
     def read(self, table: str, columns: Columns, optional: Columns | None = None) -> pa.Table:
         """Return a whole table."""
         empty = pa.schema({**columns, **(optional or {})}).empty_table()
-        return pa.concat_tables([empty, *self.batches(table, columns, optional)])
+        batches = [empty, *self.batches(table, columns, optional)]
+        return pa.concat_tables(batches, promote_options="default")
 
     def close(self) -> None:  # noqa: B027 (a folder holds nothing open)
         """Release connections and temporary files."""

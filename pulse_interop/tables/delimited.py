@@ -20,7 +20,7 @@ from pulse_interop.tables.cells import NULLS, typed_table
 from pulse_interop.tables.encoding import BLOCK_BYTES, NOT_UTF8, utf8_blocks
 from pulse_interop.tables.header import Header, find_header, locate_columns
 from pulse_interop.tables.spelling import Spelling
-from pulse_interop.tables.streams import joined
+from pulse_interop.tables.streams import joined, prefetched
 
 # Arrow lets a quote that is never closed swallow the rest of the file without a word. So a row
 # that ends in this cell is put after the last one, and must come out as a row of its own.
@@ -84,8 +84,9 @@ class DelimitedFile:
         spelling.learn_delimiter(self.header.delimiter)
         types = {str(at): _SPLIT_AS.get(wanted[name], CODE) for name, at in positions.items()}
         # With no wanted column there, the first one still counts the rows.
-        with closing(self._split(types or {"0": TEXT})) as pieces:
-            for rows in joined(pieces):
+        pieces = self._split(types or {"0": TEXT})
+        with closing(pieces), closing(prefetched(joined(pieces))) as batches:
+            for rows in batches:
                 text = pa.table({name: rows[str(at)] for name, at in positions.items()} or rows)
                 table = typed_table(text, wanted, self._line_of, spelling)
                 self._rows_read += table.num_rows

@@ -139,3 +139,19 @@ def test_a_sources_own_file_is_never_written(tmp_path):
     url = f"sqlite:///{tmp_path}/site.db"
     with pytest.raises(pi.InputError, match="only read"):
         model().predict(url, source="table", at=MORNING, out=url, table="risk")
+
+
+def test_mariadb_gives_the_same_risks_and_takes_them_back_once(mariadb, warehouse, tmp_path):
+    mariadb.load(omop.write(crowded(synthetic_hospital(30), 8), tmp_path / "cdm"), "live")
+    mariadb.execute(
+        f"CREATE DATABASE results; GRANT SELECT ON live.* TO scorer IDENTIFIED BY "
+        f"'{mariadb.password}'; GRANT SELECT, INSERT, CREATE ON results.* TO scorer"
+    )
+    url, moment = mariadb.url("live", user="scorer"), FIRST_DAY + timedelta(days=4, hours=8)
+    for _ in range(2):
+        risks = score(url, moment, out=url, table="results.risk", timezone="Europe/Zurich")
+    pd.testing.assert_frame_equal(risks, score(warehouse, moment, timezone="Europe/Zurich"))
+    stored = mariadb.execute("SELECT stay_id, risk FROM results.risk WHERE risk IS NOT NULL")
+    given = risks.dropna(subset=DEATH)
+    assert len(stored) == len(given) > 2
+    assert dict(stored) == dict(zip(given["stay_id"].map(int), given[DEATH], strict=True))

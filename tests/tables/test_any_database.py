@@ -5,13 +5,14 @@ from contextlib import closing
 from datetime import datetime
 from itertools import count
 
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.dialects import mssql, oracle
 
 import pulse_interop as pi
 from pulse_interop.schemas.errors import InputError, TransientError
-from pulse_interop.tables import INTEGER, NUMBER, TEXT, WRITTEN_TIME, open_tables
+from pulse_interop.tables import AS_STORED, INTEGER, NUMBER, TEXT, TIME, WRITTEN_TIME, open_tables
 from pulse_interop.tables.database.connect import create_engine
 from pulse_interop.testing import synthetic_hospital
 from pulse_interop.testing.writers import omop
@@ -110,6 +111,12 @@ def test_a_dropped_stream_is_an_error_but_an_idle_connection_is_made_again(maria
         assert tables.read("person", {"name": TEXT}).num_rows == 2
 
 
+def test_a_url_with_no_database_lists_those_there(mariadb, maria):
+    name = maria(PEOPLE)
+    with pytest.raises(InputError, match=f"names no database.*{name}"):
+        pi.convert("omop", mariadb.url(""))
+
+
 def test_nothing_tells_that_the_data_is_unchanged_so_no_run_is_resumed(mariadb, maria):
     with closing(open_tables(mariadb.url(maria(PEOPLE)))) as tables:
         assert tables.fingerprint() is None
@@ -129,6 +136,34 @@ def test_filters_of_any_length_select_each_row_once_and_text_stays_text(mariadb,
 
         assert ids("id", [*range(1, 25_001), 7]) == list(range(1, 25_001))
         assert ids("code", [odd, *(f"p{number}" for number in range(1, 1200))]) == list(range(1200))
+
+
+@pytest.mark.parametrize("others", [{}, {"picture": AS_STORED}], ids=["as lines", "cell by cell"])
+def test_any_text_and_a_zero_date_arrive_from_mariadb(mariadb, maria, others):
+    name = maria(
+        "CREATE TABLE t (note text, other text CHARSET latin1, day date, flag bit, picture blob);"
+        "INSERT INTO t VALUES ('it''s \\\\, \"5\"\\r\\n🫀', 'µg', '0000-00-00', 1, 'a'), "
+        "(NULL, '', '2150-03-08', 0, 'b')"
+    )
+    with closing(open_tables(mariadb.url(name))) as tables:
+        columns = {"flag": pa.bool_(), "note": TEXT, "other": TEXT, "day": TIME}
+        found = tables.read("t", columns, others).select(columns).to_pydict()
+    assert found == {
+        "flag": [True, False],
+        "note": ['it\'s \\, "5"\r\n🫀', None],
+        "other": ["µg", None],
+        "day": [None, datetime(2150, 3, 8)],
+    }
+
+
+def test_an_engines_column_may_mix_types_and_hold_widened_floats(tmp_path):
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/site.db")
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE t (ph REAL, result)")
+        connection.exec_driver_sql("INSERT INTO t VALUES (7.400000095367432, 1), (7, '2.5')")
+    with closing(open_tables(engine)) as tables:
+        found = tables.read("t", {"ph": NUMBER, "result": NUMBER})
+    assert found.to_pydict() == {"ph": [7.4, 7], "result": [1, 2.5]}
 
 
 def test_an_engine_is_used_as_it_is_and_left_open(postgres):

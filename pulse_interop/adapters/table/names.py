@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from pulse_interop.adapters.table.options import TableOptions
@@ -11,6 +11,7 @@ from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.tables.header import loosely
 
 
+@lru_cache(50_000)
 def outcome_named(name: str) -> str | None:
     """Return the kind of outcome that a name stands for, if any."""
     words = re.sub(r"[\W_]+", "_", name.lower()).strip("_")

@@ -109,7 +109,9 @@ class GeneralReader(Reader):
     def _fetched(self, connection: sa.Connection, query: sa.Select[Any]) -> Iterator[pa.Table]:
         columns = query.selected_columns
         # With no types, SQLAlchemy hands on the driver's values as they are.
-        untyped = query.with_only_columns(*(sa.type_coerce(one, NullType()) for one in columns))
+        untyped: Any = query.with_only_columns(
+            *(sa.type_coerce(one, NullType()) for one in columns)
+        )
         with closing(partitions(connection, untyped)) as batches:
             for rows in batches:
                 arrays = map(_array, zip(*rows, strict=True), (column.type for column in columns))

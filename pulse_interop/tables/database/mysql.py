@@ -7,7 +7,9 @@ from typing import Any, Final
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import BIT
 
+from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.database.general import GeneralReader, partitions
 from pulse_interop.tables.database.reader import Declared
 
@@ -26,6 +28,18 @@ _QUOTED: Final = arrow_csv.ParseOptions(
 
 
 class MySQL(GeneralReader):
+    def tables(self, schema: str | None) -> list[str]:
+        if schema is None:
+            raise InputError(
+                f"{self.label} names no database. End the URL with / and one of: "
+                f"{', '.join(self.schemas())}."
+            )
+        return super().tables(schema)
+
+    def readable(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        # Flags are often kept as bits, which would arrive as bytes.
+        return column.cast(sa.Integer) if isinstance(column.type, BIT) else column
+
     def _declared(self, table: sa.TableClause) -> dict[str, Declared]:
         try:
             return super()._declared(table)

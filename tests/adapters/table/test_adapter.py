@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import pulse_interop as pi
+from pulse_interop.adapters.registry import open_adapter
 from pulse_interop.adapters.table import Table
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tables import TEXT, read_file
@@ -190,3 +191,22 @@ def test_a_real_sources_frames_convert_to_the_same_dataset(demo, source):
 def test_a_dataset_inside_its_sources_folder_is_no_input_of_the_next_run(convert, tmp_path):
     convert(out=tmp_path / "dataset")
     assert rows(convert(out=tmp_path / "dataset", overwrite=True)) == VITALS
+
+
+def test_with_a_moment_a_database_sends_only_the_current_patients_events(tmp_path):
+    stays = pd.DataFrame(
+        [
+            (1, 7, "2150-01-01 08:00", "2150-01-03 08:00"),
+            (2, 8, "2150-03-01 08:00", None),
+            (3, 9, "2150-03-07 08:00", "2150-03-08"),
+            (4, 10, "2150-04-01 08:00", None),
+        ],
+        columns=["stay_id", "patient_id", "admitted_at", "discharged_at"],
+    )
+    with closing(sqlite3.connect(tmp_path / "site.db")) as connection:
+        stays.to_sql("stays", connection, index=False)
+        stays[["stay_id"]].assign(offset=0.5, hr=80).to_sql("events", connection, index=False)
+    with closing(open_adapter("table", str(tmp_path / "site.db"), {})) as adapter:
+        adapter.moment = datetime(2150, 3, 8, 20)
+        [records] = [batch for part in adapter.parts() for batch in adapter.records(part)]
+    assert records["stay_id"].to_pylist() == ["2", "3"]
