@@ -147,8 +147,8 @@ class Client:
         page = self._get(url.copy_set_param("_count", total), kind)
         if not next_page(page) and (sent := len(entries(page, self.name))) < total:
             raise InputError(
-                f"{self.name} found {total:,} {kind} resources, but sends only {sent:,} and no link "
-                "to the rest. Use a bulk export instead."
+                f"{self.name} found {total:,} {kind} resources, but sends only {sent:,} and no "
+                "link to the rest. Use a bulk export instead."
             )
         return page
 

@@ -115,7 +115,7 @@ def _concept_in(json: bytes) -> _Concept:
     }
     standard = [code for code in found if code.startswith(("loinc/", "snomed/"))]
     names = (concept.get("text"), *(coding.get("display") for coding in codings(concept)))
-    site = "\n".join([*standard, *filter(standard_codes.is_worded, names)])
+    site = "\n".join([*standard, *(str(one) for one in names if standard_codes.is_worded(one))])
     return _Concept(cells, standard_codes.first_mapped(found), site)
 
 

@@ -105,7 +105,7 @@ class IcuVisits:
 
     def diagnoses(self, conditions: Iterable[Entry]) -> pa.Table:
         """Return the ICD codes of the visits' hospital admissions."""
-        rows = []
+        rows: list[Element] = []
         # Conditions repeat their encounters and codes, so each of those is read once.
         admissions: dict[bytes, str | None] = {}
         codes: dict[bytes, list[Element]] = {}
