@@ -156,6 +156,9 @@ class Omop(TabularAdapter[OmopOptions]):
         records = Records(table, meaning, self._vocabulary)
         return records.batches(self._tables.narrowed("person_id", people), part)
 
+    def unread(self) -> list[str]:
+        return [*super().unread(), *cdm.foreign_columns(self._tables)]
+
     def diagnoses(self) -> pl.DataFrame | None:
         if not self._has_diagnoses:
             return None

@@ -1,6 +1,7 @@
 """Reading a CDM's tables: only the columns and rows that are needed."""
 
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import TypeAlias
 
 import polars as pl
@@ -8,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.omop import times
+from pulse_interop.schemas.bundled import bundled_rows
+from pulse_interop.schemas.errors import did_you_mean
 from pulse_interop.tables import Columns, Tables
 
 Values: TypeAlias = Collection[int] | Collection[str]
@@ -62,3 +65,15 @@ def read(
     for name, moment in moments.items():
         rows = rows.append_column(name, times.written(rows, moment))
     return pl.DataFrame(rows.drop_columns(list(forms))).rechunk()
+
+
+def foreign_columns(tables: Tables) -> Iterator[str]:
+    """Name the clinical tables' columns that neither CDM 5.3 nor 5.4 has, in a sentence each."""
+    for row in bundled_rows(Path(__file__).with_name("cdm_columns.csv")):
+        table, standard = row["table"], row["columns"].split()
+        present = tables.columns(table) if table in tables.names() else ()
+        if foreign := [name for name in present if name not in standard]:
+            absent = [name for name in standard if name not in present]
+            advice = next(filter(None, (did_you_mean(name, absent) for name in foreign)), "")
+            names = ", ".join(foreign)
+            yield f"Columns of {table} that are not the CDM's are not read: {names}.{advice}"

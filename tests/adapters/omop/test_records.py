@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import pulse_interop as pi
@@ -280,6 +282,7 @@ def test_a_drug_row_that_was_entered_in_error_takes_back_no_other(convert):
     assert seen(dataset) == [("norepi_rate", None)]
 
 
-def test_a_file_that_is_not_read_is_named(cdm, caplog):
-    pi.convert("omop", cdm(blood_gases=[{"person_id": 1}]))
+def test_a_file_or_a_column_that_is_not_read_is_named(cdm, caplog):
+    pi.convert("omop", cdm(blood_gases=[{"person_id": 1}], measurement=[{"unit_concept": 8541}]))
     assert "blood_gases" in caplog.text
+    assert re.search(r"measurement .* not read: unit_concept\..*unit_concept_id", caplog.text)
