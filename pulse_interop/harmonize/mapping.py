@@ -14,11 +14,12 @@ from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.reading import MappingRow, answer_digest, code_digest
 from pulse_interop.schemas.variables import Variable, variables
 from pulse_interop.tables import file_columns, read_file
-from pulse_interop.tables.base import INTEGER, NUMBER, TEXT
+from pulse_interop.tables.base import NUMBER, RESULT, TEXT
 
 # A CSV file, or the rows that a dataset or model keeps of one.
 SiteMapping: TypeAlias = str | Path | Sequence[MappingRow]
 _Value = TypeVar("_Value")
+_PLAIN_COLUMNS = ("code", "variable", "unit", "answer", "number")
 
 
 @dataclass(frozen=True)
@@ -110,21 +111,26 @@ class Mapping:
 
 def _from_file(path: Path) -> Rules:
     """Read a CSV of `code` and `variable`, and perhaps `unit`, `answer`, `number` and `part`."""
-    optional = {"unit": TEXT, "answer": TEXT, "number": NUMBER, "part": INTEGER}
+    columns = file_columns(path)
+    # A site may keep notes of its own under such names, so a lone column or a word is ignored.
+    optional = {"unit": TEXT, "part": RESULT}
+    if "answer" in columns and "number" in columns:
+        optional |= {"answer": TEXT, "number": NUMBER}
     table = read_file(path, {"code": TEXT, "variable": TEXT}, optional)
     # A draft from `inspect` lists codes that nobody has decided on yet.
-    is_draft = "suggestion" in file_columns(path)
+    is_draft = "suggestion" in columns
     rows = []
     for cells in table.to_pylist():
-        code, name, unit, answer, number, part = cells.values()
+        code, name, unit, answer, number = map(cells.get, _PLAIN_COLUMNS)
+        part = (cells["part"] or {}).get("number")
         if name and not code:
             raise InputError(f'{path.name}: a row for "{name}" has no code.')
         if part not in (None, 1, 2, 3):
             raise InputError(
-                f'{path.name}, code "{code}": the part "{part}" is not 1, 2 or 3. In 120/80 (93), '
-                "part 1 is 120."
+                f'{path.name}, code "{code}": the part "{part:g}" is not 1, 2 or 3. In '
+                "120/80 (93), part 1 is 120."
             )
-        row = MappingRow(code, name, unit, part=part)
+        row = MappingRow(code, name, unit, part=part and int(part))
         if code and answer and number is not None:
             rows.append(replace(row, answer=answer, number=number))
         elif code and (name or unit or not (is_draft or answer or part)):

@@ -91,3 +91,9 @@ def test_a_models_copy_of_a_mapping_shows_no_answer_and_reads_the_same(mapped):
 def test_a_mapping_that_contradicts_itself_is_refused(mapped, rows, message):
     with pytest.raises(pi.InputError, match=message):
         mapped(rows + "\n", record("hr", 1, 80))
+
+
+def test_a_sites_own_notes_under_those_names_change_nothing(tmp_path):
+    (tmp_path / "site.csv").write_text("code,variable,part,number\np,hr,vitals,A7\nsbp,,old,A8\n")
+    dataset = convert([record("p", 1, 80), record("sbp", 2, 0)], mapping=tmp_path / "site.csv")
+    assert results(dataset) == [("hr", 80), ("sbp", 0)]
