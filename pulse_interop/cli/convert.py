@@ -26,6 +26,7 @@ def convert(
     """Turn a source's data into a dataset. Run it again to resume."""
     from pulse_interop.api.convert import convert
 
+    _reuse_freed_memory()
     dataset = convert(
         source,
         data,
@@ -38,6 +39,19 @@ def convert(
         **adapter_options(options),
     )
     _print_summary(dataset, out)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc returns each large array to the kernel, which then spends a tenth of a conversion on
+    clearing pages. The setting is the whole process's, so only the command makes it.
+    """
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        top_pad, mmap_threshold = -2, -3
+        for setting, size in ((top_pad, 64 << 20), (mmap_threshold, 32 << 20)):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def sources() -> None:

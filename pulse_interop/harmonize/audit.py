@@ -77,7 +77,9 @@ Tally: TypeAlias = Counter[int]
 
 def tally(items: npt.NDArray[np.integer], fates: npt.NDArray[np.integer]) -> Tally:
     """Count rows by item and fate."""
-    counts = np.bincount(items.astype(np.int64) * len(Fate) + fates)
+    keys = items * np.intp(len(Fate))
+    keys += fates
+    counts = np.bincount(keys)
     seen = np.flatnonzero(counts)
     return Counter(dict(zip(seen.tolist(), counts[seen].tolist(), strict=True)))
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Generic, TypeAlias, TypeVar
 
@@ -32,6 +32,11 @@ class Rule:
     parts: dict[int, "Rule"] = field(default_factory=dict)
 
 
+@lru_cache(4096)
+def _digests(code: str) -> tuple[str, str]:
+    return code_digest(code), code_digest(code.casefold())
+
+
 class _ByCode(Generic[_Value]):
     """Codes are matched by their digests, since those are all that a model keeps of them."""
 
@@ -47,9 +52,8 @@ class _ByCode(Generic[_Value]):
                 self._patterns.append((_pattern(row.code), value))
 
     def exact(self, code: str) -> _Value | None:
-        return self._exact.get(code_digest(code)) or self._any_case.get(
-            code_digest(code.casefold())
-        )
+        exact, any_case = _digests(code)
+        return self._exact.get(exact) or self._any_case.get(any_case)
 
     def find(self, codes: Sequence[str]) -> _Value | None:
         """Return the value of the first code that has one, trying patterns last."""

@@ -42,7 +42,9 @@ class Times:
         times = column = one_array(column)
         if pa.types.is_struct(column.type):
             times, dates, utc_offsets = column.flatten()
-            is_date, has_zone = _mask(dates), _mask(utc_offsets.is_valid())
+            is_date = _mask(dates) if dates.true_count else is_date
+            if utc_offsets.null_count < len(column):
+                has_zone = _mask(utc_offsets.is_valid())
         instant = local = times.to_numpy(zero_copy_only=False)
         if is_date.any():
             is_date = is_date & ~np.isnat(local)

@@ -162,6 +162,8 @@ def _by_distinct_value(
             column.dictionary_decode(), TEXT if wanted == CODE else wanted, spelling, is_id
         )
         return values.dictionary_encode() if wanted == CODE else values
+    if wanted == WRITTEN_TIME:
+        return _taken_times(values, column.indices)
     if wanted != CODE:
         return values.take(column.indices)
     if column.type == CODE and not values.null_count and values.equals(column.dictionary):
@@ -169,6 +171,19 @@ def _by_distinct_value(
     merged = values.dictionary_encode()
     indices = merged.indices.take(column.indices)
     return pa.DictionaryArray.from_arrays(indices, merged.dictionary, safe=False)
+
+
+def _taken_times(distinct: pa.StructArray, indices: pa.Array) -> pa.StructArray:
+    """Arrow is slow to take from a struct, and most columns have neither dates nor zones."""
+    times, is_date, utc_offset = distinct.flatten()
+    times, has_zones = times.take(indices), utc_offset.null_count < len(utc_offset)
+    claims = [
+        times,
+        is_date.take(indices) if is_date.true_count else pa.repeat(False, len(times)),
+        utc_offset.take(indices) if has_zones else pa.nulls(len(times), utc_offset.type),
+    ]
+    absent = times.is_null() if times.null_count else None
+    return pa.StructArray.from_arrays(claims, fields=WRITTEN_TIME.fields, mask=absent)
 
 
 def _written_times(column: pa.Array, spelling: Spelling) -> pa.Array:

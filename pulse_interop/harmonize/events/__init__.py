@@ -49,11 +49,11 @@ def build_events(
     """Return the events, with their text dictionary-encoded."""
     retracted, refused = retracted_rows(rows, catalogue), rows.of(~catalogue.traits["is_event"])
     values, fates = convert_values(rows, catalogue, np.concatenate([retracted, refused]))
-    rows = judge_treatments(rows, values, fates, catalogue)
+    judge_treatments(rows, values, fates, catalogue)
     fates[gases_of_other_specimens(rows, catalogue)] = Fate.NOT_ARTERIAL
     fates[retracted], fates[refused] = Fate.RETRACTED, Fate.REFUSED
     order, clashes = order_rows(rows, values, catalogue)
-    superseded = rows.superseded.copy()
+    superseded = rows.superseded
     superseded[clashes.rows] = np.fmin(
         superseded[clashes.rows], superseded_times(rows, fates, clashes, catalogue)
     )
@@ -63,32 +63,34 @@ def build_events(
 
     stay, item = rows.stay.take(order), rows.item.take(order)
     offset, known = rows.offset.take(order), rows.known.take(order)
-    amount = rows.amount.take(order)
-    no_amount = ~np.isfinite(amount)
+    amount = _in_order(rows.amount, order)
     starts = changes(stay)
     events = {
         "stay_id": pa.DictionaryArray.from_arrays(stay, stay_ids, safe=False),
         **{name: _take_names(catalogue.names[name], item) for name in IDENTITY},
-        "value": _nullable(values.take(order)),
+        "value": _in_order(values, order),
         "offset": offset / MICROS_PER_DAY,
         "position": positions(starts, offset),
         "known_offset": known / MICROS_PER_DAY,
-        "superseded_offset": _nullable(superseded.take(order) / MICROS_PER_DAY),
-        "end_offset": _nullable(rows.end.take(order) / MICROS_PER_DAY),
-        "amount": _masked(amount, no_amount),
-        "amount_unit": _take_names(catalogue.names["amount_unit"], item, no_amount),
+        "superseded_offset": _in_order(superseded, order, MICROS_PER_DAY),
+        "end_offset": _in_order(rows.end, order, MICROS_PER_DAY),
+        "amount": amount,
+        "amount_unit": _take_names(catalogue.names["amount_unit"], item, amount),
         "text": rows.text.take(order),
     }
-    pulse = catalogue.where("variable", "hr").take(item)
-    timed = ~rows.at_midnight.take(order)
+    pulses = rows.of(catalogue.where("variable", "hr"))
+    pulses = pulses[fates[pulses] < Fate.REFUSED]
+    midnights = np.flatnonzero(rows.at_midnight.take(order))
     # A record with only today's date is known at midnight, which an open stay has yet to reach.
-    reached = np.where(timed & (known - offset < 0.999 * MICROS_PER_DAY), known, offset)
+    waited = np.concatenate([midnights, np.flatnonzero(known - offset >= 0.999 * MICROS_PER_DAY)])
+    known[waited] = offset[waited]
+    offset[midnights] = np.nan
     summary = ShardSummary(
         tally(rows.item, fates),
         np.bincount(stay, minlength=len(stay_ids)).tolist(),
-        _latest(reached, stay, len(stay_ids)),
-        _latest(offset[pulse], stay[pulse], len(stay_ids)),
-        _latest(np.where(timed, offset, np.nan), stay, len(stay_ids)),
+        _latest(known, stay, len(stay_ids)),
+        _latest(rows.offset[pulses], rows.stay[pulses], len(stay_ids)),
+        _latest(offset, stay, len(stay_ids)),
         _first_dropped(rows, fates, stay_ids, catalogue),
     )
     return pa.table({name: events[name] for name in EVENTS.names}), summary
@@ -98,7 +100,8 @@ def _first_dropped(
     rows: Rows, fates: Fates, stay_ids: pa.Array, catalogue: Catalogue
 ) -> list[tuple[str, str, str, float]]:
     is_lost = np.isin(np.arange(len(Fate)), list(LOST_RESULTS))
-    lost = np.flatnonzero(is_lost.take(fates))
+    lost = np.flatnonzero(fates)
+    lost = lost[is_lost.take(fates[lost])]
     found = pl.DataFrame(
         {
             "stay_id": stay_ids.take(rows.stay[lost]),
@@ -119,21 +122,30 @@ def _masked(values: npt.NDArray[np.number], missing: npt.NDArray[np.bool_]) -> p
     return pa.Array.from_buffers(kind, len(values), [present, pa.py_buffer(values)])
 
 
-def _nullable(numbers: Numbers) -> pa.Array:
-    return _masked(numbers, np.isnan(numbers))
+def _in_order(numbers: Numbers, order: Indices, divisor: float = 1) -> pa.Array:
+    if not np.isfinite(numbers).any():
+        return pa.nulls(len(order), pa.float64())
+    numbers = numbers.take(order)
+    if divisor != 1:
+        numbers /= divisor
+    return _masked(numbers, ~np.isfinite(numbers))
 
 
 def _take_names(
-    names: pa.DictionaryArray, items: Indices, missing: npt.NDArray[np.bool_] | bool = False
+    names: pa.DictionaryArray, items: Indices, only_with: pa.Array | None = None
 ) -> pa.DictionaryArray:
+    if names.null_count == len(names):
+        return pa.nulls(len(items), names.type)
     indices = names.indices.fill_null(-1).to_numpy().take(items)
-    indices = _masked(indices, (indices < 0) | missing)
+    if names.null_count or only_with is not None:
+        absent = False if only_with is None else only_with.is_null().to_numpy(zero_copy_only=False)
+        indices = _masked(indices, (indices < 0) | absent)
     return pa.DictionaryArray.from_arrays(indices, names.dictionary, safe=False)
 
 
-def _latest(times: Micros, sorted_stays: npt.NDArray[np.int32], stays: int) -> list[float]:
+def _latest(times: Micros, stay: Indices, stays: int) -> list[float]:
     latest = np.full(stays, np.nan)
-    starts = np.flatnonzero(changes(sorted_stays))
-    latest[sorted_stays[starts]] = np.fmax.reduceat(times, starts)
+    starts = np.flatnonzero(changes(stay))
+    np.fmax.at(latest, stay[starts], np.fmax.reduceat(times, starts))
     found: list[float] = latest.tolist()
     return found

@@ -29,14 +29,17 @@ def order_rows(rows: Rows, values: Numbers, catalogue: Catalogue) -> tuple[Indic
     """Sort by stay, time and code as integers, and only the few rows that then tie by content."""
     # Most sources keep whole seconds, which leave room in the key for the fast sort.
     ticks = (rows.offset - EARLIEST) / 1e6
-    if not np.array_equal(ticks, np.rint(ticks)):
-        ticks = rows.offset - EARLIEST
-    times = rows.stay.astype(np.int64) * (int(ticks.max(initial=0)) + 1) + ticks.astype(np.int64)
-    order = argsort(times)
-    moments = np.cumsum(changes(times.take(order)))
-    keys = moments * len(catalogue.items) + catalogue.code_rank.take(rows.item.take(order))
-    within_moment = argsort(keys)
-    order, first = order.take(within_moment), changes(keys.take(within_moment))
+    keys = ticks.astype(np.int64)
+    if not np.array_equal(keys, ticks):
+        keys = (rows.offset - EARLIEST).astype(np.int64)
+    keys += rows.stay * np.int64(keys.max(initial=0) + 1)
+    if not _fits(int(keys.max(initial=0)) * len(catalogue.items), len(keys)):
+        order = argsort(keys)
+        keys[order] = np.cumsum(changes(keys.take(order)))
+    keys *= len(catalogue.items)
+    keys += catalogue.code_rank.take(rows.item)
+    order = argsort(keys)
+    first = changes(keys.take(order))
 
     places = np.flatnonzero(~(first & np.append(first[1:], True)))
     tied, group = order[places], np.cumsum(first[places], dtype=np.int64)
@@ -59,10 +62,14 @@ def order_rows(rows: Rows, values: Numbers, catalogue: Catalogue) -> tuple[Indic
     return order, Clashes(order[places], group)
 
 
+def _fits(largest_key: int, rows: int) -> bool:
+    return largest_key.bit_length() + rows.bit_length() <= 63
+
+
 def argsort(keys: npt.NDArray[np.integer]) -> Indices:
     """Sort with each row's number packed under its key where it fits: four times faster."""
     bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits > 63:
+    if not _fits(int(keys.max(initial=0)), len(keys)):
         return np.argsort(keys)
     packed: Indices = np.left_shift(keys, bits, dtype=np.int64)
     packed |= np.arange(len(keys))

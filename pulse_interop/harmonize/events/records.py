@@ -64,8 +64,9 @@ class Gatherer:
         stays, shifts = self._stays.find(records, times.get("offset"))
         columns = self._offsets(records, times, stays, shifts)
         _keep_running_treatments(columns, items, index)
-        if (retracts := np.array([item.retracts for item in items])).any():
+        if "status" in records.schema.names:
             # A retraction need not repeat the time of the row that it takes back.
+            retracts = np.array([item.retracts for item in items])
             columns["offset"][retracts.take(index) & np.isnan(columns["offset"])] = 0
 
         fates = self._stays.fates(stays, columns["offset"])

@@ -1,7 +1,8 @@
 """A shard's rows, as the arrays that the second pass works on, and when each became known."""
 
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from functools import cached_property
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +12,7 @@ from pulse_interop.harmonize.events.answers import with_answers
 from pulse_interop.harmonize.events.items import Catalogue
 from pulse_interop.harmonize.events.placement import Stays
 from pulse_interop.harmonize.times import MICROS_PER_DAY, MICROS_PER_MINUTE, Indices, Mask, Micros
+from pulse_interop.schemas.cut import changes
 from pulse_interop.schemas.events import KINDS
 from pulse_interop.tables import CODE
 
@@ -18,7 +20,7 @@ Numbers: TypeAlias = npt.NDArray[np.float64]
 Fates: TypeAlias = npt.NDArray[np.int8]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     """Unknown numbers are NaN. `stay` counts from the shard's first stay."""
 
@@ -45,10 +47,7 @@ class Rows:
         table = with_answers(table, catalogue)
 
         def numbers(name: str) -> Numbers:
-            if name not in table.column_names:
-                return np.full(table.num_rows, np.nan)
-            column: Numbers = table[name].to_numpy()
-            return column
+            return _column(table, name, np.float64(np.nan))
 
         def array(name: str, kind: pa.DataType) -> pa.Array:
             if name not in table.column_names:
@@ -56,14 +55,18 @@ class Rows:
             return table[name].combine_chunks()
 
         stay, item = table["stay"].to_numpy() - first_stay, table["item"].to_numpy().astype(np.intp)
-        offset, released, end = numbers("offset"), numbers("known"), numbers("end").copy()
+        offset, released, end = numbers("offset"), numbers("known"), numbers("end")
         is_lab = catalogue.where("kind", "lab")
-        delay = (is_lab * round(lab_delay * MICROS_PER_MINUTE)).take(item)
+        delay = is_lab * np.rint(lab_delay * MICROS_PER_MINUTE)
+        known = delay.take(item)
+        known += offset
         unreleased = np.isnan(released)
-        known = np.where(unreleased, offset + delay, released)
+        np.copyto(known, released, where=~unreleased)
 
-        day, known_day, end_day = (_days(table, name) for name in ("offset", "known", "end"))
-        groups = stay * np.intp(len(KINDS)) + catalogue.kind_number.take(item)
+        day, known_day, end_day = (
+            _column(table, f"{name}_day", np.int16(0)) for name in ("offset", "known", "end")
+        )
+        groups = stay * np.int32(len(KINDS)) + catalogue.kind_number.take(item)
         rows = np.flatnonzero(day)
         is_padded = _is_padded(rows, groups, item, offset, day == 0)
         day_end = offset[rows] + day[rows] * float(MICROS_PER_MINUTE)
@@ -84,7 +87,7 @@ class Rows:
         is_given = catalogue.where("kind", "input") | catalogue.where("kind", "procedure")
         is_given = is_given | catalogue.where("kind", "order") | catalogue.traits["is_treatment"]
         rows = rows[~is_given[item[rows]]]
-        known[rows] = np.maximum(known[rows], end[rows] + delay[rows])
+        known[rows] = np.maximum(known[rows], end[rows] + delay[item[rows]])
 
         # Nurses chart ahead of the hour, but nothing is known before it happens.
         return cls(
@@ -102,9 +105,18 @@ class Rows:
 
     def of(self, marked_items: Mask) -> Indices:
         """Return the rows of some items."""
-        if not marked_items.any():
-            return np.empty(0, np.intp)
-        return np.flatnonzero(marked_items.take(self.item))
+        rows, counts, starts = self._by_item
+        counts, starts = counts[marked_items[: len(counts)]], starts[marked_items[: len(counts)]]
+        places = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+        return np.sort(rows.take(places))
+
+    @cached_property
+    def _by_item(self) -> tuple[Indices, Indices, Indices]:
+        """Most rules are about few items, so one sort saves each of them a pass over all rows."""
+        counts = np.bincount(self.item)
+        # NumPy sorts small integers in linear time.
+        rows = np.argsort(self.item.astype(np.min_scalar_type(len(counts))), kind="stable")
+        return rows, counts, counts.cumsum() - counts
 
     def distinct_texts(self, chosen: Indices) -> tuple[list[str | None], Indices]:
         """Return the texts of some rows, and each row's index among them."""
@@ -112,11 +124,17 @@ class Rows:
         return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-def _days(table: pa.Table, name: str) -> npt.NDArray[np.int16]:
-    if f"{name}_day" not in table.column_names:
-        return np.zeros(table.num_rows, np.int16)
-    minutes: npt.NDArray[np.int16] = table[f"{name}_day"].fill_null(0).to_numpy()
-    return minutes
+def _column(table: pa.Table, name: str, unknown: np.generic) -> npt.NDArray[Any]:
+    """Return a column as a new array. Most of its pieces are either full or all null."""
+    column, start = np.empty(table.num_rows, unknown.dtype), 0
+    for piece in table[name].chunks if name in table.column_names else [pa.nulls(len(column))]:
+        if piece.null_count == len(piece):
+            column[start : start + len(piece)] = unknown
+        else:
+            filled = piece.fill_null(unknown.item()) if piece.null_count else piece
+            column[start : start + len(piece)] = filled.to_numpy()
+        start += len(piece)
+    return column
 
 
 def _is_padded(
@@ -146,9 +164,10 @@ def _any_in_group(groups: Indices, marked: Mask, rows: Indices) -> Mask:
     """Say for each of `rows` whether a row of its group is marked."""
     if not len(rows):
         return np.zeros(0, bool)
-    found = np.zeros(groups.max() + 1, bool)
-    found[groups[marked]] = True
-    return found[groups[rows]]
+    # Rows come in long runs of one group.
+    starts = np.flatnonzero(changes(groups))
+    marked_groups = groups[starts[np.logical_or.reduceat(marked, starts)]]
+    return np.isin(groups[rows], marked_groups)
 
 
 def sort_key(groups: Indices, times: Micros) -> npt.NDArray[np.int64]:

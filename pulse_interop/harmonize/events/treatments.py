@@ -1,6 +1,5 @@
 """Whether a treatment was given, whatever its row's code says."""
 
-from dataclasses import replace
 from typing import Final
 
 import numpy as np
@@ -20,19 +19,18 @@ _DENIALS: Final = ("no", "n", "false", "off", "none")
 _CONTRADICTION: Final = 100
 
 
-def judge_treatments(rows: Rows, values: Numbers, fates: Fates, catalogue: Catalogue) -> Rows:
-    """Set `values` to 0 where nothing was given, and return the rows with what then holds."""
+def judge_treatments(rows: Rows, values: Numbers, fates: Fates, catalogue: Catalogue) -> None:
+    """Set `values` to 0 where nothing was given, and correct the rows' amounts and modes."""
     treatments = rows.of(catalogue.where("kind", "input") | catalogue.traits["is_treatment"])
     if not len(treatments):
-        return rows
+        return
     # A stopped infusion is stopped in any unit and at any weight.
     stopped = treatments[rows.value[treatments] == 0]
     values[stopped], fates[stopped] = 0, Fate.KEPT
-    rows = _with_consistent_amounts(rows, treatments, fates, catalogue)
-    rows, switched_off = _with_ventilator_modes(rows, fates, catalogue)
+    _withhold_contradicted_amounts(rows, treatments, fates, catalogue)
+    switched_off = _judge_ventilator_modes(rows, fates, catalogue)
     withheld = np.concatenate([_not_given(rows, treatments, catalogue), switched_off])
     values[withheld], fates[withheld] = 0, Fate.NOT_GIVEN
-    return rows
 
 
 def _not_given(rows: Rows, treatments: Indices, catalogue: Catalogue) -> Indices:
@@ -54,24 +52,23 @@ def _outcome_in(text: str | None) -> str | None:
     return "not done" if is_denial else meaning_of(text, "statuses.csv")
 
 
-def _with_ventilator_modes(rows: Rows, fates: Fates, catalogue: Catalogue) -> tuple[Rows, Indices]:
+def _judge_ventilator_modes(rows: Rows, fates: Fates, catalogue: Catalogue) -> Indices:
     """Mark the modes that are not invasive, and return the rows whose ventilator was not in use."""
     ventilation = rows.of(catalogue.where("variable", "mech_vent"))
     texts, index = rows.distinct_texts(ventilation)
     meanings = [meaning_of(text, "ventilator_modes.csv") if text else "invasive" for text in texts]
     modes = np.array(meanings, object)[index]
     fates[ventilation[~modes.astype(bool)]] = Fate.UNKNOWN_MODE
-    if "noninvasive" in meanings:
+    if any(mode == "noninvasive" != text for mode, text in zip(meanings, texts, strict=True)):
         by_mask = np.zeros(len(fates), bool)
         by_mask[ventilation[modes == "noninvasive"]] = True
-        text = either(pa.array(by_mask), constant("noninvasive", len(fates)), rows.text)
-        rows = replace(rows, text=text)
-    return rows, ventilation[modes == "off"]
+        rows.text = either(pa.array(by_mask), constant("noninvasive", len(fates)), rows.text)
+    return ventilation[modes == "off"]
 
 
-def _with_consistent_amounts(
+def _withhold_contradicted_amounts(
     rows: Rows, treatments: Indices, fates: Fates, catalogue: Catalogue
-) -> Rows:
+) -> None:
     """Withhold an amount that is negative, or far from its rate times its duration."""
     minutes = (rows.end[treatments] - rows.offset[treatments]) / MICROS_PER_MINUTE
     # The start of a row at the earliest offset may have been moved there.
@@ -89,8 +86,4 @@ def _with_consistent_amounts(
     ratio = rows.amount[infusions] / implied
     contradicted = infusions[(ratio > _CONTRADICTION) | (ratio < 1 / _CONTRADICTION)]
     contradicted = np.concatenate([contradicted, treatments[rows.amount[treatments] < 0]])
-    if not len(contradicted):
-        return rows
-    amount = rows.amount.copy()
-    amount[contradicted], fates[contradicted] = np.nan, Fate.AMOUNT_CONTRADICTED
-    return replace(rows, amount=amount)
+    rows.amount[contradicted], fates[contradicted] = np.nan, Fate.AMOUNT_CONTRADICTED
