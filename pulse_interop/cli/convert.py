@@ -1,5 +1,6 @@
 """The `convert` and `sources` commands."""
 
+import gc
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,6 +28,8 @@ def convert(
     from pulse_interop.api.convert import convert
 
     _reuse_freed_memory()
+    # The collector need not go through the imported modules again and again.
+    gc.freeze()
     dataset = convert(
         source,
         data,

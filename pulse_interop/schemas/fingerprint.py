@@ -8,7 +8,6 @@ from typing import Final, TypeAlias
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 Words: TypeAlias = npt.NDArray[np.uint64]
@@ -73,15 +72,18 @@ def _row_weights(stay_ids: pa.DictionaryArray) -> Words:
 def _weighted_sum(column: pa.Array, weights: Words) -> int:
     is_text = pa.types.is_dictionary(column.type)
     cells = column.indices if is_text else column
-    if cells.null_count:
-        weights = pc.filter(weights, cells.is_valid()).to_numpy()
-        cells = cells.drop_null()
     texts = _text_words(column.dictionary) if is_text else None
-    values, total = cells.to_numpy(), 0
-    for start in range(0, len(values), _BLOCK_ROWS):
-        block = values[start : start + _BLOCK_ROWS]
-        words = _number_words(block) if texts is None else texts.take(block)
-        total += int(np.dot(words, weights[start : start + _BLOCK_ROWS]))
+    # Arrow's filters are slow, so the cells are read from its buffer, with those of the nulls.
+    values = np.frombuffer(cells.buffers()[1], cells.type.to_pandas_dtype())[cells.offset :]
+    is_valid = cells.is_valid().to_numpy(zero_copy_only=False) if cells.null_count else None
+    total = 0
+    for start in range(0, len(cells), _BLOCK_ROWS):
+        block = slice(start, min(start + _BLOCK_ROWS, len(cells)))
+        found, weight = values[block], weights[block]
+        if is_valid is not None:
+            valid = np.flatnonzero(is_valid[block])
+            found, weight = found.take(valid), weight.take(valid)
+        total += int(np.dot(_number_words(found) if texts is None else texts.take(found), weight))
     return total
 
 

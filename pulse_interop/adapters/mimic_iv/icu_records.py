@@ -11,6 +11,7 @@ from pulse_interop.adapters import columns
 from pulse_interop.adapters.mimic_items import LAB_COPY, PREFIX, VENTILATION, lab_copies
 from pulse_interop.adapters.mimic_iv.items import Items
 from pulse_interop.tables.base import CODE, INTEGER, NUMBER, WRITTEN_TIME, Tables
+from pulse_interop.tables.cells import one_array
 
 _ENTRY: Final = {"stay_id": INTEGER, "itemid": INTEGER, "storetime": WRITTEN_TIME}
 _CHARTED: Final = {**_ENTRY, "charttime": WRITTEN_TIME, "valueuom": CODE}
@@ -139,7 +140,9 @@ def _ordered(rows: pa.Table, items: Items, kind: str) -> dict[str, columns.Colum
     return {
         "stay_id": rows["stay_id"],
         "time": rows["starttime"],
-        "known_time": pc.if_else(instant, rows["storetime"], None),
+        "known_time": pa.StructArray.from_arrays(
+            one_array(rows["storetime"]).flatten(), WRITTEN_TIME.names, mask=pc.invert(instant)
+        ),
         "end_time": rows["endtime"],
         **items.describe(rows["itemid"]),
         "kind": columns.constant(kind, len(rows)),

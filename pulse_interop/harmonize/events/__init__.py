@@ -82,8 +82,8 @@ def build_events(
     pulses = pulses[fates[pulses] < Fate.REFUSED]
     midnights = np.flatnonzero(rows.at_midnight.take(order))
     # A record with only today's date is known at midnight, which an open stay has yet to reach.
-    waited = np.concatenate([midnights, np.flatnonzero(known - offset >= 0.999 * MICROS_PER_DAY)])
-    known[waited] = offset[waited]
+    np.copyto(known, offset, where=known - offset >= 0.999 * MICROS_PER_DAY)
+    known[midnights] = offset[midnights]
     offset[midnights] = np.nan
     summary = ShardSummary(
         tally(rows.item, fates),

@@ -31,11 +31,13 @@ def with_answers(table: pa.Table, catalogue: Catalogue) -> pa.Table:
     if not (by_site | by_scale).any():
         return table
     item = table["item"].to_numpy()
-    value = table["value"].to_numpy() if "value" in table.column_names else item * np.nan
     rows = np.flatnonzero((by_site | by_scale).take(item))
-    rows = rows[by_site[item[rows]] | np.isnan(value[rows])]
+    has_values = "value" in table.column_names
+    if has_values:
+        rows = rows[by_site[item[rows]] | np.isnan(table["value"].take(rows).to_numpy())]
     if not len(rows):
         return table
+    value = table["value"].to_numpy() if has_values else item * np.nan
     has_text = "text" in table.column_names
     texts = (
         table["text"].take(rows).cast(TEXT).combine_chunks() if has_text else pa.nulls(len(rows))

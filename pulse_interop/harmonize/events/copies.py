@@ -4,12 +4,13 @@ from typing import Final
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow.compute as pc
 
 from pulse_interop.harmonize.audit import Fate
 from pulse_interop.harmonize.events.items import Catalogue
 from pulse_interop.harmonize.events.order import Clashes
 from pulse_interop.harmonize.events.rows import Fates, Numbers, Rows
-from pulse_interop.harmonize.times import Indices, Micros
+from pulse_interop.harmonize.times import Indices, Mask, Micros
 from pulse_interop.schemas.cut import changes
 
 # Charts store these in two units at once, of which one is rounded.
@@ -84,18 +85,21 @@ def repeated_rows(
     )
 
     standing = versions[~replaced]
-    record = rows.record.take(standing).fill_null(0).to_numpy()
     text = rows.text.indices.take(standing).fill_null(-1).to_numpy()
-    value, written, end, amount = (
-        np.nan_to_num(column[standing], nan=np.inf)
-        for column in (values, rows.value, rows.end, rows.amount)
-    )
-    differs = changes(release[~replaced], text, value)
-    identity = catalogue.identity_rank[rows.item[standing]]
-    is_copy = (record != 0) & ~changes(record, written, end, amount, identity)
+    alike = np.flatnonzero(~changes(release[~replaced], text))
+    later, earlier = standing[alike], standing[alike - 1]
+
+    def same(column: Numbers) -> Mask:
+        one, other = column[later], column[earlier]
+        return np.asarray((one == other) | (np.isnan(one) & np.isnan(other)))
+
     # Other equal rows are separate facts: two 50 mL urine amounts at one time are 100 mL.
-    twice = ~differs & (revises[~replaced] | is_copy)
-    return np.concatenate([versions[replaced], standing[twice]])
+    is_copy = pc.equal(rows.record.take(later), rows.record.take(earlier)).fill_null(False)
+    identity = catalogue.identity_rank
+    is_copy = is_copy.to_numpy(False) & (identity[rows.item[later]] == identity[rows.item[earlier]])
+    is_copy &= same(rows.value) & same(rows.end) & same(rows.amount)
+    twice = same(values) & (revises[~replaced][alike] | is_copy)
+    return np.concatenate([versions[replaced], later[twice]])
 
 
 def _releases(groups: npt.NDArray[np.int64], known: Micros) -> npt.NDArray[np.int64]:

@@ -48,7 +48,9 @@ def order_rows(rows: Rows, values: Numbers, catalogue: Catalogue) -> tuple[Indic
         "group": group,
         "known": rows.known[tied],
         "value": values[tied],
-        "text": rows.text.take(tied).dictionary_decode(),
+        "text": pc.rank(rows.text.dictionary, tiebreaker="dense").take(
+            rows.text.indices.take(tied)
+        ),
         "identity": catalogue.identity_rank[rows.item[tied]],
         "record": rows.record.take(tied),
         "end": rows.end[tied],
