@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pulse_interop.adapters.contract import RAW_DIAGNOSES, RAW_STAYS
 from pulse_interop.adapters.table.events import EventTable, as_fields
 from pulse_interop.adapters.table.names import naming_advice, unread_columns
+from pulse_interop.adapters.table.offsets import stays_in_days
 from pulse_interop.adapters.table.options import TableOptions
 from pulse_interop.adapters.tabular import TabularAdapter
 from pulse_interop.schemas.errors import InputError
@@ -89,7 +90,7 @@ class Table(TabularAdapter[TableOptions]):
         fields = self._stay_fields
         types = {column: _STAY_TYPES[field] for field, column in fields.items()}
         stays = as_fields(self.tables.read(self._stay_table, types), fields)
-        return _with_zones(stays) if "utc_offset" in fields else stays
+        return _with_zones(stays) if "utc_offset" in fields else stays_in_days(stays, self.options)
 
     @cached_property
     def _current_stays(self) -> pa.Table | None:

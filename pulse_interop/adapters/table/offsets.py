@@ -1,4 +1,4 @@
-"""Offsets that count hours or minutes, and would pass for the default of days."""
+"""Offsets and lengths that count hours or minutes, and would pass for the default of days."""
 
 from typing import Final
 
@@ -6,10 +6,40 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
+from pulse_interop.adapters.table.options import OFFSETS_PER_DAY, TableOptions
 from pulse_interop.schemas.errors import InputError
 
 # Few stays last longer, so whole numbers beyond it are more likely to be hours.
 _USUAL_DAYS: Final = 14
+# Half of ICU stays last about two days or less, which is 48 if they are counted in hours.
+_UNLIKELY_MEDIAN_DAYS: Final = 20
+_STAYS_THAT_TELL: Final = 10
+
+
+def stays_in_days(stays: pa.Table, options: TableOptions) -> pa.Table:
+    """Return the stays with `los` and their offsets in days, or refuse what cannot be days."""
+    spans = [
+        name for name in stays.column_names if name.endswith(("los", "_offset", "observed_until"))
+    ]
+    if "los_unit" not in options.model_fields_set:
+        # Times, where there are any, check the unit better.
+        if "los" in spans and "discharged_at" not in stays.column_names:
+            _check_lengths(stays["los"].drop_null())
+        return stays
+    for name in spans:
+        in_days = pc.divide(stays[name], OFFSETS_PER_DAY[options.los_unit])
+        stays = stays.drop_columns(name).append_column(name, in_days)
+    return stays
+
+
+def _check_lengths(lengths: pa.ChunkedArray) -> None:
+    if len(lengths) < _STAYS_THAT_TELL:
+        return
+    if (median := pc.quantile(lengths)[0].as_py()) > _UNLIKELY_MEDIAN_DAYS:
+        raise InputError(
+            f"Half of the stays have a los of {median:,.0f} or more, which is unlikely to be days. "
+            "Say what it counts with --set los_unit=hours (or minutes, seconds or days)."
+        )
 
 
 class OffsetCheck:

@@ -25,6 +25,9 @@ class TableOptions(ClockOptions, TabularOptions):
     offset_unit: Meaningful[Literal["days", "hours", "minutes", "seconds"]] = Field(
         "days", description="What the events' offsets count: days, hours, minutes or seconds"
     )
+    los_unit: Meaningful[Literal["days", "hours", "minutes", "seconds"]] = Field(
+        "days", description="What los and the stays' offsets count: days, hours, minutes or seconds"
+    )
     readmissions: Meaningful[bool] = Field(
         False, description="Whether every later ICU stay of these patients is in the stays table"
     )

@@ -82,6 +82,15 @@ def test_offsets_that_cannot_be_days_need_their_unit(convert, stays, offsets):
     assert in_hours == [(pytest.approx(offset / 24),) for offset in offsets]
 
 
+def test_lengths_of_stay_that_cannot_be_days_need_their_unit(convert):
+    stays = "stay_id,los,death_offset\n" + "".join(f"{number},48,60\n" for number in range(10))
+    events = "stay_id,offset,hr\n1,0.25,80\n"
+    with pytest.raises(pi.InputError, match="los_unit=hours"):
+        convert(stays, events)
+    assert stay(convert(stays, events, los_unit="hours"), "los", "death_offset") == (2, 2.5)
+    assert stay(convert(stays, events, los_unit="days"), "los") == (48,)
+
+
 def test_whole_days_within_the_stay_are_days(convert):
     assert rows(convert("stay_id,los\n1,20\n", "stay_id,offset,hr\n1,16,80\n")) == [("hr", 16, 80)]
 
