@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.inspection.feed import patients_off_scale
 from pulse_interop.inspection.suppression import MIN_CELL_SIZE, is_small
 from pulse_interop.model.charting import Charting, measurement_batches
 from pulse_interop.model.stays import Floats, Integers
@@ -140,6 +139,7 @@ def _levels(
             own = groups.get((name, period), each_stay[:0])
             values, count = own["value"].to_numpy(), len(set(patients[own["stay"]]))
             is_hidden = stays < MIN_CELL_SIZE or is_small(count)
+            has_level = count >= MIN_CELL_SIZE and variables()[name].kind != "output"
             rows.append(
                 {
                     "variable": name,
@@ -147,17 +147,18 @@ def _levels(
                     # In steps of 5%, so that it gives no small count away.
                     "coverage": np.nan if is_hidden else min(round(len(own) / stays * 20) / 20, 1),
                     "median": np.median(values) if count >= MIN_CELL_SIZE else np.nan,
-                    "off_scale": count >= MIN_CELL_SIZE and _is_off_scale(values, usual),
+                    "off_scale": has_level and _is_off_scale(values, usual),
                 }
             )
     return pd.DataFrame(rows, columns=["variable", "period", "coverage", "median", "off_scale"])
 
 
 def _is_off_scale(values: Floats, usual: Charting) -> bool:
-    """A unit that changed within the week moves the week's median by a multiple too."""
-    ratio = np.median(values) / usual.median if usual.low > 0 else 1
-    is_outside = not usual.low <= np.median(values) <= usual.high
-    return bool(is_outside and not 0.5 < ratio < 2) or patients_off_scale(values, usual) > 0
+    """Whether the median is outside most of training's stays, and by a multiple."""
+    median = np.median(values)
+    is_high = usual.low > 0 and median > max(usual.high, usual.median * 2)
+    is_low = usual.has_floor and median < min(usual.low, usual.median / 2)
+    return bool(is_high or is_low)
 
 
 def _risks(risks: pd.DataFrame) -> pd.DataFrame:

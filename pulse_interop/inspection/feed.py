@@ -8,6 +8,7 @@ import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
 
+from pulse_interop.inspection.dropped import FAR_BEYOND
 from pulse_interop.model.charting import Charting, measurements
 from pulse_interop.model.eligibility import SILENT_HOURS
 from pulse_interop.model.stays import Floats
@@ -80,12 +81,14 @@ def check_feed(
 
     values = values[is_known & ~stale[values["stay"]]]
     ago = hours[dropped["stay"].to_numpy(np.int64)] - dropped["known_hour"]
-    dropped = dropped[(ago >= 0) & (ago < RECENT_HOURS)]
+    dropped = dropped[(ago >= 0) & (ago < RECENT_HOURS) & (dropped["reason"] != FAR_BEYOND)]
     by_variable = dict(list(values.groupby("variable", observed=True)))
     for name, charting in model.charting.items():
         own = by_variable.get(name, values[:0])
         _check_dropped(feed, name, own, dropped[dropped["variable"] == name])
-        _check_scale(feed, name, own, charting)
+        # A volume grows with the time since it was last charted, so its level tells no unit.
+        if variables()[name].kind != "output":
+            _check_scale(feed, name, own, charting)
         _check_presence(feed, name, own, charting, np.where(stale, 0, hours))
     return feed
 
@@ -111,7 +114,7 @@ def _check_scale(feed: Feed, name: str, values: pd.DataFrame, usual: Charting) -
     """Take each patient's newest value, newest first, so that older ones cannot hide a change."""
     recent = values[values["age"] < RECENT_HOURS].sort_values("age", kind="stable")
     newest = recent.drop_duplicates("stay")["value"].to_numpy()
-    if count := patients_off_scale(newest, usual):
+    if count := _patients_off_scale(newest, usual):
         feed.withheld.append(name)
         feed.doubts.append(
             f"{name} is on another scale, and is withheld from the model. The newest values of "
@@ -121,14 +124,17 @@ def _check_scale(feed: Feed, name: str, values: pd.DataFrame, usual: Charting) -
         )
 
 
-def patients_off_scale(values: Floats, usual: Charting) -> int:
+def _patients_off_scale(values: Floats, usual: Charting) -> int:
     """Return how many of the first patients' values are together on another scale, or 0."""
     if usual.low <= 0:
         return 0
     count = np.arange(1, len(values) + 1)
     for extreme, opposite in (
         (values > max(usual.high, usual.median * 2), values < usual.median),
-        ((values < min(usual.low, usual.median / 2)) & (values > 0), values > usual.median),
+        (
+            (values < min(usual.low, usual.median / 2)) & (values > 0) & usual.has_floor,
+            values > usual.median,
+        ),
     ):
         share = np.clip(np.cumsum(extreme) / count, _SICK_SHARE, 1 - 1e-9)
         # Chernoff's bound on the chance of so many extreme values.
@@ -147,13 +153,15 @@ def _check_presence(
     """Doubt a variable that hardly anybody has lately, though it was nearly always there."""
     if usual.interval is None:
         return
-    due = hours >= usual.interval
-    has_it = values["stay"][values["age"] < usual.interval].nunique()
+    # Only the vital signs come every few hours in every ICU.
+    interval = usual.interval if name in VITAL_SIGNS else max(usual.interval, 24)
+    due = hours >= interval
+    has_it = values["stay"][values["age"] < interval].nunique()
     had_it = values["stay"].nunique()
     was_expected = usual.in_every_dataset or had_it >= max(MIN_PATIENTS, due.sum() / 2)
     if was_expected and due.sum() >= MIN_PATIENTS and has_it <= due.sum() / 10:
         feed.doubts.append(
             f"{name} is absent: {has_it:,} of the patients in the ICU have a value from the last "
-            f"{usual.interval} hours, though nearly all did in training. Check the feed, and that "
+            f"{interval} hours, though nearly all did in training. Check the feed, and that "
             "its code is still mapped."
         )

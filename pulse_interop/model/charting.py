@@ -55,10 +55,15 @@ class Charting:
         )
 
     @property
+    def has_floor(self) -> bool:
+        """Whether a very low value is suspect. One of a troponin is only a more sensitive assay."""
+        return self.lowest > 0 and self.high < 10 * self.low
+
+    @property
     def limits(self) -> tuple[float, float]:
         """A value outside these is far beyond anything in training."""
         spread = self.highest - self.lowest
-        return self.lowest / 2 if self.lowest > 0 else self.lowest - spread, self.highest + spread
+        return self.lowest / 2 if self.has_floor else self.lowest - spread, self.highest + spread
 
 
 def charting_from_json(fields: Mapping[str, Any]) -> dict[str, Charting]:

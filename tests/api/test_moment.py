@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 
 import pulse_interop as pi
 from pulse_interop.cli import app
+from pulse_interop.inspection.dropped import dropped_results
+from pulse_interop.inspection.feed import check_feed
 from tests.api.icu import DEATH, MORNING, icu, model, save
 
 HOUR = timedelta(hours=1)
@@ -151,11 +153,8 @@ def test_a_row_names_what_was_dropped_or_far_beyond_training_once_it_is_known(tm
     assert dropped == ["", unit, f"{unit}; lact: far beyond anything in training"]
 
 
-def test_real_patients_raise_few_doubts(demo):
+def test_no_variable_of_real_patients_at_other_hospitals_is_taken_for_another_unit(demo):
     """The eICU demo's stays, as if each 40 of them were in one ICU at their 30th hour."""
-    from pulse_interop.inspection.dropped import dropped_results
-    from pulse_interop.inspection.feed import check_feed
-
     dataset, trained = demo("eicu"), pi.load_model().trained
     stays = dataset.stay_table.filter(dataset.stays()["los"].to_numpy() > 1.25)[:400]
     dataset = dataset.in_memory(stays)
