@@ -70,11 +70,15 @@ class Rules:
 
     def __init__(self, rows: Iterable[MappingRow], name: str) -> None:
         self.rows = tuple(dict.fromkeys(_checked(row, name) for row in rows))
-        by_code = defaultdict(list)
+        # Two codes may differ only in case, but one code's answers and parts are typed in any.
+        by_code, of_values = defaultdict(list), defaultdict(list)
         for row in self.rows:
             by_code[row.code].append(row)
-        rules = ((rows[0], _rule(rows, name)) for rows in by_code.values())
-        answers = ((rows[0], _answers(rows, name)) for rows in by_code.values())
+            if row.part or row.answer:
+                of_values[row.digests[1]].append(row)
+        groups = [rows + of_values.get(rows[0].digests[1], []) for rows in by_code.values()]
+        rules = ((rows[0], _rule(rows, name)) for rows in groups)
+        answers = ((rows[0], _answers(rows, name)) for rows in groups)
         self.rules = _ByCode((row, rule) for row, rule in rules if rule)
         self.answers = _ByCode((row, numbers) for row, numbers in answers if numbers)
 

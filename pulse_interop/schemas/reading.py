@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
@@ -78,4 +79,5 @@ def answer_digest(answer: str) -> str:
     """Return what an answer is matched by, whatever its case and spacing. A digest stays itself."""
     if _CONCEALED_ANSWER.fullmatch(answer):
         return answer
-    return f"sha256:{code_digest(' '.join(answer.casefold().split()))}"
+    words = unicodedata.normalize("NFKC", answer).casefold().split()
+    return f"sha256:{code_digest(' '.join(words))}"

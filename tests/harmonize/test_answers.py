@@ -58,7 +58,7 @@ def test_the_glasgow_coma_scales_answers_need_only_their_variable(mapped, variab
 
 
 def test_a_pressure_splits_into_its_variables_and_other_words_stay_unmapped(mapped):
-    rows = "bp,sbp,,,,1\nbp,dbp,,,,2\nbp,map,,,,3\n"
+    rows = "bp,sbp,,,,1\nBP,dbp,,,,2\nbp,map,,,,3\n"
     dataset = mapped(rows, *worded("bp", "131/77", "90 / 45,5 (61) mmHg", "120/palp", "999/80"))
     assert results(dataset) == [
         *[("dbp", 77), ("sbp", 131), ("dbp", 45.5), ("map", 61), ("sbp", 90)],
