@@ -8,6 +8,7 @@ import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
 
+from pulse_interop.harmonize.audit import REASONS, Fate
 from pulse_interop.inspection.dropped import FAR_BEYOND
 from pulse_interop.model.charting import Charting, measurements
 from pulse_interop.model.eligibility import SILENT_HOURS
@@ -83,9 +84,10 @@ def check_feed(
     ago = hours[dropped["stay"].to_numpy(np.int64)] - dropped["known_hour"]
     dropped = dropped[(ago >= 0) & (ago < RECENT_HOURS) & (dropped["reason"] != FAR_BEYOND)]
     by_variable = dict(list(values.groupby("variable", observed=True)))
+    lost = dict(list(dropped.groupby("variable", observed=True)))
     for name, charting in model.charting.items():
         own = by_variable.get(name, values[:0])
-        _check_dropped(feed, name, own, dropped[dropped["variable"] == name])
+        _check_dropped(feed, name, own, lost.get(name, dropped[:0]), charting)
         # A volume grows with the time since it was last charted, so its level tells no unit.
         if variables()[name].kind != "output":
             _check_scale(feed, name, own, charting)
@@ -97,8 +99,15 @@ def _last_hour(values: pd.DataFrame, stays: int) -> Floats:
     return values.groupby("stay")["hour"].max().reindex(range(stays)).to_numpy(np.float64)
 
 
-def _check_dropped(feed: Feed, name: str, values: pd.DataFrame, dropped: pd.DataFrame) -> None:
+def _check_dropped(
+    feed: Feed, name: str, values: pd.DataFrame, dropped: pd.DataFrame, usual: Charting
+) -> None:
     """Doubt a variable whose newest result was dropped for most of the patients who have one."""
+    if usual.interval is None:
+        # Most results of a rare test, such as a troponin, may rightly be words: "negative".
+        dropped = dropped[dropped["reason"] != REASONS[Fate.NO_NUMBER]]
+    if len(dropped) < MIN_PATIENTS:
+        return
     last_dropped = dropped.groupby("stay")["known_hour"].max()
     last_kept = values[values["age"] < RECENT_HOURS].groupby("stay")["known_hour"].max()
     both = pd.concat({"dropped": last_dropped, "kept": last_kept}, axis=1).fillna(-np.inf)
