@@ -150,6 +150,7 @@ EXPORT: Final = FolderKind(
     _named("metadata/stays.parquet", "ids.parquet"),
     _named("dyn.parquet", "sta.parquet", "outc.parquet")
     | _named("metadata/codes.parquet", "metadata/subject_splits.parquet", "metadata/dataset.json")
+    | _named("metadata/diagnoses.parquet")
     | {"data/*/*.parquet": _is_numbered}
     | {"labels/*/0.parquet": _is_exported_task},
 )

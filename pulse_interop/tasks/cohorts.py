@@ -159,7 +159,8 @@ def _rules(
 
 def _too_few_known(dataset: Dataset, predictions: Predictions, least: int) -> Mask:
     too_few = np.empty(len(predictions), dtype=bool)
-    for events, place, own in predictions.by_shard(dataset, CUT_COLUMNS):
+    columns = ("stay_id", "known_offset", "superseded_offset")
+    for events, place, own in predictions.by_shard(dataset, columns):
         spans = own.knowing(_until_enough(events, least))
         first, stop = (np.bincount(edge, minlength=len(own) + 1) for edge in spans)
         too_few[place] = np.cumsum(first - stop)[:-1] < least

@@ -50,7 +50,7 @@ class Records:
     def final(self, name: str, *, orders: bool = False) -> pa.Table:
         events = self.versions(name)
         kept = events["is_final"] if orders else pc.and_not(events["is_final"], events["is_order"])
-        return events.select(["stay_id", "offset", "end_offset", "value", "text"]).filter(kept)
+        return events if pc.all(kept, min_count=0).as_py() else events.filter(kept)
 
     def series(self, name: str, *, orders: bool = False) -> Series:
         """Return a measurement's values, or a treatment's spells with their rates."""

@@ -10,6 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.tables.streams import prefetched
 from pulse_interop.tasks.conditions import Condition
 from pulse_interop.tasks.definitions import (
     Events,
@@ -75,10 +76,15 @@ class WindowLabels:
             name: [np.empty(len(self.predictions), kind) for _ in task.rules]
             for name, task in self._tasks.items()
         }
-        recording = Recording(self.dataset, self.file)
-        for events, place, own in self.predictions.by_shard(self.dataset, COLUMNS):
-            records = Records(events, names, self._stays.death)
-            recording.note(records)
+        recording, deaths = Recording(self.dataset, self.file), self._stays.death
+
+        def shards() -> Iterator[tuple[Records, slice, Predictions]]:
+            for events, place, own in self.predictions.by_shard(self.dataset, COLUMNS):
+                records = Records(events, names, deaths)
+                recording.note(records)
+                yield records, place, own
+
+        for records, place, own in prefetched(shards()):
             shard = _Shard(Matcher(records, self.file, np.unique(own.rows)), own, self._stays)
             for name, task in self._tasks.items():
                 for answers, (labels, times) in zip(by_rule[name], shard.answer(task), strict=True):

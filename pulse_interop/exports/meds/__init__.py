@@ -5,7 +5,7 @@ MEDS tools cut a subject's history at `time`, so each row's time is when it beca
 
 import base64
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from pulse_interop import __version__
 from pulse_interop.exports.frames import write_frame
-from pulse_interop.exports.meds.events import COLUMNS, ROWS, EventRows, Item, in_schema
+from pulse_interop.exports.meds.events import COLUMNS, ROWS, EventRows, in_schema
 from pulse_interop.exports.meds.subjects import placed, stay_rows, time_at
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.labels import targets
@@ -27,6 +27,9 @@ from pulse_interop.tasks.encoded import numbered
 
 MEDS_VERSION: Final = "0.4.1"
 
+_ITEMS: Final = pl.Schema(
+    dict.fromkeys(("code", "kind", "event", "unit"), pl.String()) | {"is_end": pl.Boolean()}
+)
 _TEXTS: Final = [field.name for field in ROWS if pa.types.is_dictionary(field.type)]
 # The types that the standard asks for.
 _STORED: Final = pa.schema(
@@ -43,7 +46,7 @@ def write_meds(dataset: Dataset, folder: Path, parts: pa.Table, labels: pa.Table
     events = EventRows(
         dataset.stay_table["stay_id"].combine_chunks(),
         stays["subject_id"].to_numpy(),
-        stays["admitted_at"].cast(pl.Int64).to_numpy(),
+        stays["admitted_at"].to_numpy(),
     )
     subjects = stays.select("subject_id", "split").unique(maintain_order=True)
     for number, rows in enumerate(prefetched(_whole_subjects(dataset, stays, of_stays, events))):
@@ -137,17 +140,18 @@ def _write_rows(rows: pa.Table, path: Path) -> None:
         writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(_STORED.serialize())})
 
 
-def _described(dataset: Dataset, items: Collection[Item], of_stays: pl.Series) -> pl.DataFrame:
+def _described(dataset: Dataset, items: list[pa.Table], of_stays: pl.Series) -> pl.DataFrame:
     audit = dataset.audit_table.select(["code", "label"]).drop_null().to_pydict()
     names = dict(zip(audit["code"], audit["label"], strict=True))
     names |= {name: variable.description for name, variable in variables().items()}
-    rows: list[tuple[object, ...]] = [
-        (item.code, names.get(item.event), None, *item) for item in items
-    ]
-    rows += [(code, *[None] * 6) for code in of_stays.unique()]
-    schema = {"code": pl.String(), "description": pl.String(), "parent_codes": pl.List(pl.String)}
-    of_item = dict.fromkeys(Item._fields, pl.String()) | {"is_end": pl.Boolean()}
-    return pl.DataFrame(rows, pl.Schema(schema | of_item), orient="row").sort("code")
+    known = [pl.DataFrame(schema=_ITEMS), *map(pl.DataFrame, items), of_stays.to_frame()]
+    codes = pl.concat(known, how="diagonal").unique("code").sort("code")
+    return codes.select(
+        "code",
+        pl.col("event").replace_strict(names, default=None).alias("description"),
+        pl.lit(None, pl.List(pl.String)).alias("parent_codes"),
+        pl.exclude("code"),
+    )
 
 
 def _write_labels(labels: pa.Table, stays: pl.DataFrame, folder: Path) -> None:

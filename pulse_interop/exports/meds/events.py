@@ -1,7 +1,7 @@
 """A dataset's events as MEDS rows."""
 
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 import numpy.typing as npt
@@ -34,29 +34,16 @@ ROWS: Final = pa.schema(
 )
 
 
-class Item(NamedTuple):
-    """What a code stands for."""
-
-    kind: str
-    event: str
-    unit: str | None
-    is_end: bool
-
-    @property
-    def code(self) -> str:
-        prefix = self.kind.upper() + "_END" * self.is_end
-        return "//".join(filter(None, (prefix, self.event, self.unit)))
-
-
 @dataclass
 class EventRows:
     """Turns shards into rows, and remembers the items that it has met."""
 
-    # These three run over the stay table. Times are microseconds from 1970.
+    # These three run over the stay table.
     stay_ids: pa.Array
     subject_ids: npt.NDArray[np.int64]
-    admitted_at: npt.NDArray[np.int64]
-    items: set[Item] = field(default_factory=set)
+    admitted_at: npt.NDArray[np.datetime64]
+    # What each code stands for, in tables of `code`, `kind`, `event`, `unit` and `is_end`.
+    items: list[pa.Table] = field(default_factory=list)
     _ended: int = 0
 
     def of(self, events: pa.Table) -> list[pa.Table]:
@@ -64,6 +51,8 @@ class EventRows:
 
         `events` has each stay's row in the stay table as its `stay_id`.
         """
+        admitted_at = self.admitted_at[events["stay_id"].to_numpy()]
+        events = events.append_column("admitted_at", pa.array(admitted_at))
         has_end = pc.or_(events["end_offset"].is_valid(), events["amount"].is_valid()).to_numpy()
         event_ids = pa.array(self._ended + np.cumsum(has_end), mask=~has_end)
         ended = events.filter(has_end)
@@ -97,22 +86,25 @@ class EventRows:
         columns["subject_id"] = pa.array(self.subject_ids[events["stay_id"].to_numpy()])
         return in_schema(columns, len(events))
 
-    def _at(self, events: pa.Table, days: pa.ChunkedArray) -> pa.Array:
+    @staticmethod
+    def _at(events: pa.Table, days: pa.ChunkedArray) -> pa.Array:
         if days.null_count == len(days):
             return pa.nulls(len(days), _TIME)
-        elapsed = np.rint(days.fill_null(0).to_numpy() * 86_400e6).astype(np.int64)
-        times = self.admitted_at[events["stay_id"].to_numpy()] + elapsed
-        return pa.array(times, _TIME, mask=days.is_null().to_numpy() if days.null_count else None)
+        elapsed = np.rint(days.to_numpy() * 86_400e6)
+        # A null is NaN here, which becomes "not a time", and that a null again.
+        return pa.array(events["admitted_at"].to_numpy() + elapsed.astype("timedelta64[us]"))
 
     def _codes(self, events: pa.Table, unit: str, *, is_end: bool) -> pa.Array:
         if not len(events):
             return pa.nulls(0, _TEXT)
         parts = [events[name].combine_chunks() for name in ("kind", "event", unit)]
         examples, index = combinations(parts, len(events))
-        kinds, names, units = (part.take(examples).cast(pa.string()).to_pylist() for part in parts)
-        items = [Item(*item, is_end) for item in zip(kinds, names, units, strict=True)]
-        self.items.update(items)
-        return pa.array([item.code for item in items]).dictionary_encode().take(index)
+        kinds, names, units = (part.take(examples).cast(pa.string()) for part in parts)
+        prefixes = pc.binary_join_element_wise(pc.utf8_upper(kinds), "_END" * is_end, "")
+        codes = pc.binary_join_element_wise(prefixes, names, units, "//", null_handling="skip")
+        found = {"code": codes, "kind": kinds, "event": names, "unit": units}
+        self.items.append(pa.table(found | {"is_end": pa.repeat(is_end, len(codes))}))
+        return pa.DictionaryArray.from_arrays(index, codes, safe=False)
 
 
 def in_schema(columns: dict[str, pa.Array | pa.ChunkedArray], rows: int) -> pa.Table:
