@@ -36,14 +36,7 @@ def mimic(demo):
     return labels
 
 
-@pytest.fixture(scope="module")
-def discharged_before_death(demo, mimic):
-    """OMOP and FHIR put these deaths at the hospital discharge, inside the window."""
-    stays = demo("mimic-iv").stays().set_index("stay_id").loc[mimic.index]
-    return set(stays.query("hospital_discharge_offset <= 3.5 < death_offset <= los").index)
-
-
-def test_the_fhir_demo_has_mimics_labels(demo, open_data, mimic, discharged_before_death):
+def test_the_fhir_demo_has_mimics_labels(demo, open_data, mimic):
     with gzip.open(open_data / "mimic-iv-fhir-demo/ndjson/MimicEncounterICU.ndjson.gz") as lines:
         ids = {stay["id"]: stay["identifier"][0]["value"] for stay in map(json.loads, lines)}
     fhir = labels_by(demo("fhir"), ids)
@@ -51,17 +44,22 @@ def test_the_fhir_demo_has_mimics_labels(demo, open_data, mimic, discharged_befo
     assert set(mimic) - set(fhir) == {"mortality_30d", "readmission_30d"}
 
     found = differences(mimic, fhir)
-    assert found.pop("mortality_48h") == discharged_before_death
     # Only MIMIC's own tables pair a bladder irrigation with its outflow, to count the urine in it.
     [irrigated] = found.pop("sofa_renal")
     assert demo("mimic-iv").events(irrigated, "urine")["code"].str.contains("227488").any()
     assert not found
 
+    cultured = (
+        set(one.events(variables="culture").replace({"stay_id": ids})["stay_id"])
+        for one in (demo("fhir"), demo("mimic-iv"))
+    )
+    assert len(set.symmetric_difference(*cultured)) <= 2
+
     charted = {ids[stay] for stay in demo("fhir").events(variables="map")["stay_id"]}
     assert set(fhir["sofa_cns"].dropna().index) == set(mimic["sofa_cns"].dropna().index) & charted
 
 
-def test_the_omop_demo_has_mimics_labels(demo, mimic, discharged_before_death):
+def test_the_omop_demo_has_mimics_labels(demo, mimic):
     ours, theirs = demo("mimic-iv"), demo("omop")
     same = theirs.stays().merge(ours.stays(), on=["admitted_at", "los"])
     ids = dict(zip(same["stay_id_x"], same["stay_id_y"], strict=True))
@@ -69,15 +67,6 @@ def test_the_omop_demo_has_mimics_labels(demo, mimic, discharged_before_death):
     assert omop.shape == (115, 12)
 
     found = differences(mimic, omop)
-    assert found.pop("mortality_48h") == discharged_before_death
-
-    # CDM 5.3 has no end for a procedure, so ventilation is known only near its marks.
-    assert theirs.events(variables="mech_vent")["end_offset"].isna().all()
-    for task, count in {"ventilation_12h": 1, "sofa_respiratory": 3}.items():
-        stays = found.pop(task)
-        throughout = ours.events(stays, "mech_vent").query("offset < 1.5 and end_offset > 2.5")
-        assert set(throughout["stay_id"]) == stays
-        assert len(stays) == count
 
     # The export has no urine for these stays, whose class 3 rests on it.
     oliguric = found.pop("sofa_renal")

@@ -24,7 +24,7 @@ def vitals_and_labs(dataset, stay_ids, renamed):
         .with_columns(pl.col("stay_id").replace(renamed), pl.col("value").round(6))
         .with_columns(second=(pl.col("offset") * 86_400).round().cast(int))
         .filter(pl.col("stay_id").is_in(stay_ids), pl.col("kind").is_in(["chart", "lab"]))
-        .filter(pl.col("event") != pl.col("code"))
+        .filter(pl.col("event") != pl.col("code"), pl.col("event") != "culture")
     )
 
 
@@ -110,6 +110,7 @@ MAPPED = {
     "-f003-co2": [("pco2", 46.5)],
     "-f005-hemoglobin": [("hgb", 7.2)],
     "-f203-bicarbonate": [("bicar", 28)],
+    "-f206-staphylococcus": [("culture", None)],
     "-glasgow": [("egcs", 4), ("mgcs", 5), ("tgcs", 13), ("vgcs", 4)],
     "-glasgow-qa": [("tgcs", 13)],
     "-heart-rate": [("hr", 44)],
@@ -136,7 +137,9 @@ def test_the_examples_that_hold_a_mapped_variable_give_the_right_event(open_data
         )
         dataset = convert(patient(birthDate=None), location(), stay, example)
         events = rows(dataset, "event", "code", "value")
-        mapped = [(event, round(value, 2)) for event, code, value in events if event != code]
+        mapped = [
+            (event, value and round(value, 2)) for event, code, value in events if event != code
+        ]
         assert mapped == MAPPED.get(name, []), name
         if name in REFUSED:
             assert list(dropped(dataset)) == [REFUSED[name]]
