@@ -290,7 +290,7 @@ def _parsed(text: pa.Array, wanted: pa.DataType, spelling: Spelling) -> pa.Array
 def _cast_if_clean(text: pa.Array, wanted: pa.DataType) -> pa.Array | None:
     try:
         # Arrow is slow to fail, since it goes through every row first.
-        text.drop_null()[:16].cast(wanted)
+        text[:1024].drop_null()[:16].cast(wanted)
         return text.cast(wanted)
     except pa.ArrowInvalid:
         return None

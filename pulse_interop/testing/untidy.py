@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import polars as pl
 
@@ -79,7 +79,7 @@ def _with_stays(hospital: Hospital, **columns: pl.Expr) -> Hospital:
     return replace(hospital, stays=hospital.stays.with_columns(**columns))
 
 
-def _with_events(hospital: Hospital, like: str, **columns: object) -> Hospital:
+def _with_events(hospital: Hospital, like: str, **columns: Any) -> Hospital:
     """Add a changed copy of each event of the variable `like`, two minutes later."""
     later = pl.col("time", "known_time") + timedelta(minutes=2)
     copies = hospital.events.filter(variable=like, revises=False).with_columns(later, **columns)
@@ -182,7 +182,10 @@ def _decimal_commas(name: str, text: str) -> str:
     return re.sub(r"(?<=\d)\.(?=\d)", ",", text.replace(",", ";"))
 
 
-_NOREPINEPHRINE: Final = {"variable": pl.lit("norepi_rate"), "kind": pl.lit("input")}
+_NOREPINEPHRINE: Final[dict[str, Any]] = {
+    "variable": pl.lit("norepi_rate"),
+    "kind": pl.lit("input"),
+}
 
 # They are applied in this order.
 WAYS: Final = {

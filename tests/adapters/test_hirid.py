@@ -72,6 +72,13 @@ def test_every_yaib_variable_and_what_the_labels_need_is_mapped():
     assert wanted <= set(pl.read_csv(MAPPING)["variable"])
 
 
+def test_a_patient_whose_rows_lie_in_two_files_is_refused(tmp_path):
+    first = write(tmp_path) / "observation_tables" / "parquet" / "part-0.parquet"
+    shutil.copy(first, first.with_stem("part-1"))
+    with pytest.raises(pi.InputError, match="Patient 1 has rows in two files"):
+        pi.convert("hirid", tmp_path)
+
+
 def test_a_stay_ends_with_its_last_heart_rate(convert):
     stay = convert([seen(CREATININE, 60, 88)]).stay_table.to_pylist()[0]
     assert (stay["los"], stay["died_in_icu"], stay["death_offset"]) == (2, True, 2)

@@ -18,7 +18,7 @@ HOSPITAL = synthetic_hospital(patients=12, seed=SEED)
 SOURCES = sorted({source for way in WAYS.values() for source in way.sources})
 WITH_FOLLOW_UP = ("clif", "fhir", "meds", "omop")
 # Ways that rewrite the same cells, of which a mixture has one.
-RIVALS = [
+ALTERNATIVES = [
     {"open stays", "placeholder ends", "impossible ends"},
     {"transfers", "overlapping stays"},
     {"padded labs", "dated labs"},
@@ -37,7 +37,7 @@ def mixtures(source):
             mixture
             for mixture in dealt
             if WAYS[mixture[0]].is_lossless == WAYS[name].is_lossless
-            and not any({name, other} <= rivals for rivals in RIVALS for other in mixture)
+            and not any({name, other} <= group for group in ALTERNATIVES for other in mixture)
         )
         if mixture := next(fitting, None):
             mixture.append(name)

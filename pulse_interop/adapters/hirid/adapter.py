@@ -1,7 +1,7 @@
 """Where HiRID's three tables are, and its stays."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Final
@@ -11,7 +11,6 @@ import pyarrow as pa
 from pulse_interop.adapters.contract import Adapter, ClockOptions, Frame
 from pulse_interop.adapters.hirid import observations, pharma
 from pulse_interop.adapters.hirid.items import MAPPING, REFERENCE_COLUMNS, Items
-from pulse_interop.adapters.tabular import unread_tables
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import INTEGER, NUMBER, TEXT, TIME
 from pulse_interop.tables.archives import as_path, member_names
@@ -45,6 +44,10 @@ class Hirid(Adapter[ClockOptions]):
     outcomes = ("los", "died_in_icu", "death_offset")
     kinds = ("chart", "lab", "input", "output", "procedure")
 
+    def __init__(self, location: str, options: ClockOptions) -> None:
+        super().__init__(location, options)
+        self._file_of: dict[tuple[str, int], tuple[str, int]] = {}
+
     def stays(self) -> pa.Table:
         rows = self._general.rename_columns(["stay_id", "admitted_at", "sex", "age", "died_in_icu"])
         return rows.append_column("ends_with_record", pa.repeat(True, rows.num_rows))
@@ -57,17 +60,25 @@ class Hirid(Adapter[ClockOptions]):
         table, _, piece = part.partition(":")
         files = self._files(table)
         # All of a patient's rows are in one file, so what needs several rows is done by file.
-        if table == "pharma_records":
-            for batches in files.file_by_file(table, pharma.COLUMNS, {}, piece):
-                yield from pharma.records(batches, self._items)
-        else:
-            for batches in files.file_by_file(table, observations.COLUMNS, {}, piece):
-                yield from observations.records(batches, self._items, self._general)
+        wanted = pharma.COLUMNS if table == "pharma_records" else observations.COLUMNS
+        for number, batches in enumerate(files.file_by_file(table, wanted, {}, piece)):
+            checked = self._in_one_file(batches, table, (piece, number))
+            if table == "pharma_records":
+                yield from pharma.records(checked, self._items)
+            else:
+                yield from observations.records(checked, self._items, self._general)
 
-    def unread(self) -> Sequence[str]:
-        packed = tuple(f"{name}.tar.gz" for names in _ARCHIVES.values() for name in names)
-        others = self._unpacked.others(_ARCHIVES)
-        return unread_tables([name for name in others if not name.lower().endswith(packed)])
+    def _in_one_file(
+        self, batches: Iterable[pa.Table], table: str, file: tuple[str, int]
+    ) -> Iterator[pa.Table]:
+        for batch in batches:
+            for patient in batch["patientid"].unique().drop_null().to_pylist():
+                if self._file_of.setdefault((table, patient), file) != file:
+                    raise InputError(
+                        f"Patient {patient} has rows in two files of {table}, so rates and urine "
+                        "volumes cannot be worked out. Use the publisher's parts as they are."
+                    )
+            yield batch
 
     @cached_property
     def _unpacked(self) -> Files:

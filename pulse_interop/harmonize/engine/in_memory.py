@@ -41,10 +41,10 @@ def convert_in_memory(adapter: Adapter[Any], mapping: Mapping) -> Dataset:
     counter = PatientCounter(catalogue)
     shards, reports = [], []
     for shard in plan_shards(count_rows(gathered), stays, Budget().shard_rows):
-        rows = Rows.from_table(
-            of_stays(gathered, shard), shard.start, catalogue, adapter.options.lab_delay
+        rows = Rows.from_table(of_stays(gathered, shard), shard.start, catalogue)
+        events, report = harmonize_shard(
+            rows, ids_of(admissions, shard), catalogue, counter, adapter.options.lab_delay
         )
-        events, report = harmonize_shard(rows, ids_of(admissions, shard), catalogue, counter)
         shards.append(events.cast(EVENTS))
         reports.append(report)
     dropped = renumbered_tally(gatherer.dropped, numbers)

@@ -95,10 +95,8 @@ def write_shard(
     """Harmonise a shard's rows into one Parquet file."""
     receipt = path.with_suffix(".json")
     if (done := read_receipt(receipt)) is None:
-        rows = Rows.from_table(
-            join_rows(list(shard.rows(runs))), shard.stays.start, catalogue, lab_delay
-        )
-        events, report = harmonize_shard(rows, shard.ids, catalogue, counter)
+        rows = Rows.from_table(join_rows(list(shard.rows(runs))), shard.stays.start, catalogue)
+        events, report = harmonize_shard(rows, shard.ids, catalogue, counter, lab_delay)
         del rows
         done = replace(report, checksum=write_parquet(events, path)).to_json()
         write_receipt(receipt, done)

@@ -52,11 +52,11 @@ class ShardReport:
 
 
 def harmonize_shard(
-    rows: Rows, stays: pa.Table, catalogue: Catalogue, counter: PatientCounter
+    rows: Rows, stays: pa.Table, catalogue: Catalogue, counter: PatientCounter, lab_delay: float
 ) -> tuple[pa.Table, ShardReport]:
     """Return the events of some `stays`, of which `stay_id` and `patient_id` are read."""
     patients = counter.count(rows, stays["patient_id"].combine_chunks())
-    events, summary = build_events(rows, stays["stay_id"].combine_chunks(), catalogue)
+    events, summary = build_events(rows, stays["stay_id"].combine_chunks(), catalogue, lab_delay)
     return events, ShardReport(summary, events_digest(events), patients)
 
 

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from pulse_interop.harmonize.audit import LOST_RESULTS, Fate, Tally, tally
+from pulse_interop.harmonize.events.availability import settle_times
 from pulse_interop.harmonize.events.copies import (
     copies_in_other_units,
     repeated_rows,
@@ -44,9 +45,10 @@ class ShardSummary:
 
 
 def build_events(
-    rows: Rows, stay_ids: pa.Array, catalogue: Catalogue
+    rows: Rows, stay_ids: pa.Array, catalogue: Catalogue, lab_delay: float
 ) -> tuple[pa.Table, ShardSummary]:
     """Return the events, with their text dictionary-encoded."""
+    settle_times(rows, catalogue, lab_delay)
     retracted, refused = retracted_rows(rows, catalogue), rows.of(~catalogue.traits["is_event"])
     values, fates = convert_values(rows, catalogue, np.concatenate([retracted, refused]))
     judge_treatments(rows, values, fates, catalogue)
@@ -80,7 +82,7 @@ def build_events(
     }
     pulses = rows.of(catalogue.where("variable", "hr"))
     pulses = pulses[fates[pulses] < Fate.REFUSED]
-    midnights = np.flatnonzero(rows.at_midnight.take(order))
+    midnights = np.flatnonzero(rows.offset_day.take(order))
     # A record with only today's date is known at midnight, which an open stay has yet to reach.
     np.copyto(known, offset, where=known - offset >= 0.999 * MICROS_PER_DAY)
     known[midnights] = offset[midnights]

@@ -27,7 +27,7 @@ def retracted_rows(rows: Rows, catalogue: Catalogue) -> Indices:
     retractions = retractions[record[retractions] != 0]
     named = np.flatnonzero(np.isin(record, record[retractions]))
     taken_back = set(zip(rows.stay[retractions], record[retractions], strict=True))
-    return named[np.array([(rows.stay[row], record[row]) in taken_back for row in named], bool)]
+    return named.compress([(rows.stay[row], record[row]) in taken_back for row in named])
 
 
 def copies_in_other_units(

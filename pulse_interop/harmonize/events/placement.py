@@ -105,4 +105,4 @@ class _Owners:
         indices = encoded.indices
         if ids.null_count:
             indices = indices.cast(pa.int32()).fill_null(-1)
-        return found.take(indices.to_numpy())
+        return np.asarray(found.take(indices.to_numpy()))

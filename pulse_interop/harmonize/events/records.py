@@ -121,7 +121,7 @@ def _written_times(records: pa.RecordBatch, timezone: str | None) -> dict[str, T
 
 
 def _move_dates_to_day_end(columns: _Columns, times: dict[str, Times]) -> None:
-    """A date stands for its whole day. Whether a midnight is a date is judged in `rows`."""
+    """A date stands for its whole day. Whether a midnight is a date is judged later."""
 
     def day_end(name: str) -> Micros:
         return columns[name] + columns[f"{name}_day"] * float(MICROS_PER_MINUTE)

@@ -44,7 +44,8 @@ def _not_given(rows: Rows, treatments: Indices, catalogue: Catalogue) -> Indices
     ran = lasted & (has_dose | catalogue.where("kind", "procedure")[items])
     held = catalogue.where("outcome", "held")[items] | (said == "held")
     stopped = catalogue.where("outcome", "stopped")[items] | (said == "stopped")
-    return treatments[(said == "not done") | (held & ~ran) | (stopped & ~has_dose & ~lasted)]
+    withheld = (said == "not done") | (held & ~ran) | (stopped & ~has_dose & ~lasted)
+    return treatments.compress(withheld)
 
 
 def _outcome_in(text: str | None) -> str | None:
@@ -63,7 +64,7 @@ def _judge_ventilator_modes(rows: Rows, fates: Fates, catalogue: Catalogue) -> I
         by_mask = np.zeros(len(fates), bool)
         by_mask[ventilation[modes == "noninvasive"]] = True
         rows.text = either(pa.array(by_mask), constant("noninvasive", len(fates)), rows.text)
-    return ventilation[modes == "off"]
+    return ventilation.compress(modes == "off")
 
 
 def _withhold_contradicted_amounts(
@@ -72,7 +73,9 @@ def _withhold_contradicted_amounts(
     """Withhold an amount that is negative, or far from its rate times its duration."""
     minutes = (rows.end[treatments] - rows.offset[treatments]) / MICROS_PER_MINUTE
     # The start of a row at the earliest offset may have been moved there.
-    timed = (minutes > 0) & (rows.offset[treatments] > EARLIEST) & ~rows.at_midnight[treatments]
+    timed = (
+        (minutes > 0) & (rows.offset[treatments] > EARLIEST) & (rows.offset_day[treatments] == 0)
+    )
     has_both = timed & (rows.value[treatments] > 0) & (rows.amount[treatments] > 0)
     infusions = treatments[has_both]
     items, index = np.unique(rows.item[infusions], return_inverse=True)

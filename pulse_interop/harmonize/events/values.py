@@ -4,6 +4,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pulse_interop.harmonize.audit import Fate
+from pulse_interop.harmonize.events.availability import dated_rows
 from pulse_interop.harmonize.events.items import Catalogue
 from pulse_interop.harmonize.events.rows import Fates, Numbers, Rows, sort_key
 from pulse_interop.harmonize.times import Indices
@@ -18,7 +19,7 @@ def convert_values(rows: Rows, catalogue: Catalogue, void: Indices) -> tuple[Num
     by_item = catalogue.traits
     values = rows.value.copy()
     fates = np.zeros(len(values), np.int8)
-    fates[rows.dated] = Fate.DAY_END
+    fates[dated_rows(rows)] = Fate.DAY_END
 
     scaled = rows.of((by_item["factor"] != 1) | (by_item["shift"] != 0))
     items = rows.item[scaled]

@@ -95,7 +95,7 @@ def harmonize_stays(adapter: Adapter[Any]) -> Admissions:
     """Return the usable stays, in order of patient and admission."""
     options = adapter.options
     timezone = options.timezone if isinstance(options, ClockOptions) else None
-    options = options if isinstance(options, VisitOptions) else VisitOptions()
+    options = options if isinstance(options, VisitOptions) else VisitOptions.model_validate({})
     given = to_arrow(adapter.stays(), RAW_STAYS, "stays")
     if adapter.moment and not given.num_rows:
         raise EmptyIcuError
@@ -208,7 +208,7 @@ def _with_true_midnights(stays: pl.DataFrame) -> pl.DataFrame:
     has_clock = ~pl.col("start_at_midnight") | pl.col("last_timed").is_not_null()
     charted_later = (pl.col("last_timed") > midnight).fill_null(False)
     stands = ~pl.col("end_is_date") & has_clock & ~charted_later & (midnight >= 0)
-    moves = {"end": True, "hospital_end": True, "death": pl.col("died_in_icu")}
+    moves = {"end": pl.lit(True), "hospital_end": pl.lit(True), "death": pl.col("died_in_icu")}
     return stays.with_columns(
         pl.when(stands, also, pl.col(name) == end).then(midnight).otherwise(name).alias(name)
         for name, also in moves.items()
