@@ -30,6 +30,13 @@ def download(tmp_path):
     return tmp_path
 
 
+@pytest.mark.parametrize("length_and_survival", ["-1,-1", "10,1"])
+def test_the_published_label_stands_whatever_the_times_say(download, length_and_survival):
+    (download / "Outcomes-a.txt").write_text(OUTCOMES.replace("-1,9,1", f"{length_and_survival},0"))
+    [stay] = pi.convert("p12", download).stay_table.to_pylist()
+    assert (stay["died_in_hospital"], stay["death_offset"]) == (False, None)
+
+
 @pytest.mark.parametrize("given", ["", "set-a", "set-a.tar.gz"])
 def test_a_record_reads_the_same_from_the_download_a_folder_or_an_archive(download, given):
     dataset = pi.convert("p12", download / given)

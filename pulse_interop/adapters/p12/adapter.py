@@ -41,6 +41,10 @@ class P12(Adapter[Options]):
         if outcomes.num_rows:
             self.outcomes = ("died_in_hospital", "death_offset", "hospital_discharge_offset")
         stays = stays.join(outcomes, "stay_id")
+        # The challenge's label stands where `Survival` lies before a survivor's discharge.
+        is_early = pc.less(stays["survival"], stays["length_of_stay"])
+        is_alive = pc.equal(stays["in-hospital_death"].cast(pa.int8()), 0)
+        is_contradicted = pc.and_(is_early, is_alive)
         return pa.table(
             {
                 "stay_id": stays["stay_id"],
@@ -50,7 +54,9 @@ class P12(Adapter[Options]):
                 ),
                 "observed_until": np.full(stays.num_rows, _DAYS_GIVEN),
                 "died_in_hospital": stays["in-hospital_death"],
-                "death_offset": _days(stays["survival"]),
+                # Every patient has left, though a few have no length of stay.
+                "hospital_stay_is_open": np.zeros(stays.num_rows, bool),
+                "death_offset": pc.if_else(is_contradicted, None, _days(stays["survival"])),
                 "hospital_discharge_offset": _days(stays["length_of_stay"]),
             }
         )
