@@ -198,7 +198,8 @@ def _new_codes(dataset: Dataset, weeks: Weeks) -> pd.DataFrame:
     # With no earlier data, every code would be new.
     has_earlier = (weeks.admitted <= 0).sum() >= MIN_CELL_SIZE
     is_listed = (counts["period"] > 0) & (counts["patients"] >= MIN_CELL_SIZE) & has_earlier
-    return counts[is_listed].sort_values("patients", ascending=False, ignore_index=True)
+    listed: pd.DataFrame = counts[is_listed]
+    return listed.sort_values("patients", ascending=False, ignore_index=True)
 
 
 def _variable_findings(

@@ -118,8 +118,7 @@ def _described(values: pd.DataFrame, lengths: np.ndarray[Any, Any]) -> Charting:
     weights = 1 / np.bincount(stay)[stay]
     usual = np.percentile(values["value"], [10, 50, 90], method="inverted_cdf", weights=weights)
     extremes = np.percentile(values["value"], [0.1, 99.9])
-    return Charting(
-        round(len(np.unique(stay)) / len(lengths), 3),
-        next(filter(is_nearly_always_within, INTERVALS), None),
-        *(float(f"{level:.4g}") for level in (*usual, *extremes)),
-    )
+    low, median, high, lowest, highest = (float(f"{one:.4g}") for one in (*usual, *extremes))
+    coverage = round(len(np.unique(stay)) / len(lengths), 3)
+    interval = next(filter(is_nearly_always_within, INTERVALS), None)
+    return Charting(coverage, interval, low, median, high, lowest, highest)

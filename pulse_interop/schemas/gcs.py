@@ -69,7 +69,7 @@ def with_gcs_totals(events: pa.Table) -> pa.Table:
     """
     if not pc.any(pc.is_in(events["event"], pa.array(list(NORMAL_PARTS)))).as_py():
         return events
-    stay = np.cumsum(stay_starts(events))
+    stay = np.cumsum(stay_starts(events), dtype=np.int64)
     parts = {name: _Scores.of(events, stay, name) for name in NORMAL_PARTS}
     charted = _Scores.of(events, stay, TOTAL)
     row, time, known, superseded = _versions(_Scores.of(events, stay, *NORMAL_PARTS, TOTAL))
