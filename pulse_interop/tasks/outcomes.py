@@ -106,9 +106,14 @@ def _require(dataset: Dataset, *outcomes: str) -> None:
 def _dies_in_hospital(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     died, death = pl.col("died_in_hospital"), in_seconds("death_offset")
     discharge = in_seconds("hospital_discharge_offset")
+    # A death that ends a stay with a date alone lies anywhere after `observed_until`.
+    last_seen = pl.when("died_in_icu", death == in_seconds("los")).then(
+        in_seconds("observed_until")
+    )
+    straddles = (last_seen < death) & ((last_seen < start) | ((last_seen < end) & (end < death)))
     return (
         pl.when(died)
-        .then(pl.when(death > start).then(death <= end))
+        .then(pl.when(death > start, ~straddles.fill_null(False)).then(death <= end))
         .when(discharge <= start)
         .then(None)
         .when(~died | (in_seconds("observed_until") >= end))

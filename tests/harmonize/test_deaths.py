@@ -1,7 +1,9 @@
+import polars as pl
 import pytest
 
 import pulse_interop as pi
-from tests.harmonize.invented import Written, at, convert, hours, stay
+from pulse_interop.tasks.outcomes import _dies_in_hospital
+from tests.harmonize.invented import Written, at, convert, hours, record, stay
 
 IN_HOSPITAL = {"hospital_admitted_at": at(-5), "hospital_discharged_at": at(200)}
 
@@ -56,6 +58,16 @@ def test_an_outcome_that_is_known_only_of_the_dead_is_not_offered(monkeypatch, c
     assert dataset.manifest.outcomes == ["died_in_icu"]
     assert "died_in_hospital is left out" in caplog.text
     assert pi.labels(dataset, tasks="mortality_icu", cohort="all")["mortality_icu"].sum() == 1
+
+
+@pytest.mark.parametrize(("last_seen", "label"), [(59, None), (61, 0)])
+def test_a_death_with_only_a_date_is_not_labelled_where_its_hour_matters(last_seen, label):
+    """The day of the death is hours 58 to 82, and the window is hours 24 to 60."""
+    stays = [stay(discharged_at=at(60).date(), died_in_icu=True)]
+    stays.append(stay(stay_id="2", patient_id="q", discharged_at=at(99).date(), died_in_icu=True))
+    dataset = convert([record("hr", last_seen, 80)], stays)
+    died = _dies_in_hospital(pl.lit(24 * 3600), pl.lit(60 * 3600))
+    assert pl.DataFrame(dataset.stay_table).select(died).to_series().to_list() == [label, 0]
 
 
 def test_nobody_is_followed_beyond_the_extract():
