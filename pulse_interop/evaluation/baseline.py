@@ -38,6 +38,7 @@ HOURLY_TREES: Final = TREES | {
     "learning_rate": 0.05,
     "min_data_in_leaf": 200,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 10_000,
     "early_stopping_round": 40,
 }
 MOST_ROUNDS: Final = 3000

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pulse_interop.evaluation.metrics import Kind
 from pulse_interop.schemas.errors import InputError
@@ -56,9 +57,9 @@ def risk_matrix(task: Target, risks: pa.Table) -> Array:
 def file_comparators(file: StayFile, stay_table: pa.Table, labels: Labels) -> list[Comparator]:
     """Read a model's predictions, if columns are named as tasks are, or else a score a column."""
     keys = [key for key in KEYS if key in file.table.column_names]
-    others = [name for name in file.table.column_names if name not in keys]
+    others = [name for name in file.table.column_names if _is_score(name, file.table[name])]
     if not others:
-        raise InputError(f"{file.name} needs a column of scores beside stay_id.")
+        raise InputError(f"{file.name} needs a column of scores, as numbers, beside stay_id.")
     wanted = {_plain(name): name for task in labels.targets for name in task.risk_columns}
     risks = {name: wanted[_plain(name)] for name in others if _plain(name) in wanted}
     numbers = [*keys[1:], *(risks or others)]
@@ -88,6 +89,15 @@ def require_distinct_names(names: Sequence[str]) -> None:
             raise InputError(f"Two things to compare are named {name}. Rename a file or a column.")
 
 
+def _is_score(name: str, column: pa.ChunkedArray) -> bool:
+    """Ids, remarks and empty columns are passed over."""
+    if name == "hour" or name.endswith("_id"):
+        return False
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        return bool(pc.any(pc.match_substring_regex(column, r"^\s*[-+]?[.,]?\d")).as_py())
+    return bool(column.null_count < len(column)) and not pa.types.is_temporal(column.type)
+
+
 def _aligned(table: pa.Table, labels: Labels) -> pa.Table:
     """Return the table's row for each of the labels' rows, or nulls."""
     keys = [key for key in KEYS if key in table.column_names]
@@ -107,7 +117,7 @@ def _refuse_marks_of_missing(table: pa.Table, columns: list[str], file: str) -> 
 
 
 def _are_shares(values: Array) -> bool:
-    return not ((values < 0) | (values > 1)).any()
+    return not (np.isfinite(values) & ((values < 0) | (values > 1))).any()
 
 
 def _plain(column: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from pulse_interop.inspection.notation import number
 from pulse_interop.inspection.suppression import MIN_CELL_SIZE, counted, is_small, rounded, share
 from pulse_interop.schemas.labels import targets
 
@@ -39,6 +40,8 @@ class Prevalence:
     # By class. A binary task has the one class "".
     positives: dict[str, int]
     exclusive: bool
+    # A regression has no classes, but these, if enough stays have a label.
+    quartiles: list[float] | None = None
 
     def shares(self) -> dict[str, str]:
         """Write each class's share. Where shares add up to 1, one hidden class needs a second."""
@@ -52,6 +55,9 @@ class Prevalence:
         }
 
     def summary(self) -> str:
+        if not self.positives:
+            written = list(map(number, self.quartiles or ()))
+            return "median {1} (quartiles {0} to {2})".format(*written) if written else "–"
         if "" in self.positives:
             few = is_small(self.positives[""])
             return f"<{MIN_CELL_SIZE} stays" if few else self.shares()[""]
@@ -63,8 +69,14 @@ class Prevalence:
 def prevalences(labels: pa.Table) -> list[Prevalence]:
     found = []
     for target in targets(labels):
-        positives = np.nansum(target.indicators(labels), axis=0, dtype=float).astype(int).tolist()
-        by_class = dict(zip(target.classes or ("",), positives, strict=True))
+        answers = target.indicators(labels)
         labelled = labels.num_rows - labels[target.name].null_count
+        if target.kind == "regression":
+            is_shown = labelled >= MIN_CELL_SIZE
+            quartiles = np.nanpercentile(answers, [25, 50, 75]).tolist() if is_shown else None
+            found.append(Prevalence(target.name, labelled, {}, False, quartiles))
+            continue
+        positives = np.nansum(answers, axis=0, dtype=float).astype(int).tolist()
+        by_class = dict(zip(target.classes or ("",), positives, strict=True))
         found.append(Prevalence(target.name, labelled, by_class, target.kind == "multiclass"))
     return found

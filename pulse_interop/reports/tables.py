@@ -149,8 +149,8 @@ def alarms(task: "TaskEvaluation", silence: float | None) -> Table:
     events, *metrics = found[0][1].values
     note = (
         f"After an alarm, a stay raises no other for {silence:g} hours. An alarm is right if the "
-        f"label at its hour is 1. Of the {counted(int(found[0][1].values[events] or 0))} events, "
-        "one is caught if a right alarm comes before it."
+        f"label at its hour is 1. There were {counted(int(found[0][1].values[events] or 0))} "
+        "events. An event is caught if a right alarm comes before it."
     )
     rows = [_at_threshold(point, scores, metrics) for point, scores in found]
     return Table("As an alarm", ["Threshold", *map(_title, metrics)], rows, note=note)
@@ -218,7 +218,7 @@ def _against(task: "TaskEvaluation", comparison: "Comparison | None") -> str:
         return "" if comparison is None else TOO_FEW
     metric = task.main_metric
     lines = [_text(comparison.other, metric).partition(" (")[0]]
-    if comparison.model.stays < task.scores.stays:
+    if task.scores.stays - comparison.model.stays >= MIN_CELL_SIZE:
         lines[0] += f" (on {_shared(task, comparison)})"
     sign = "+" if (comparison.difference.values[metric] or 0) > 0 else ""
     return "\n".join([*lines, sign + _text(comparison.difference, metric)])

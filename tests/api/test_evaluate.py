@@ -100,7 +100,10 @@ def test_stays_that_would_get_no_risk_are_left_out_and_counted():
         ({"tasks": "los_3d"}, "does not predict los_3d"),
         ({"threshold": 20}, "between 0 and 1, as in 0.2, 20%"),
         ({"compare": pd.DataFrame({"stay_id": ["stay-0-1"]})}, "needs a column of scores"),
-        ({"compare": pd.DataFrame({"stay_id": ["stay-0-1"], "a": "high"})}, '"high" in a'),
+        (
+            {"compare": pd.DataFrame({"stay_id": ["stay-0-1", "stay-0-2"], "a": ["1", "high"]})},
+            '"high" in a',
+        ),
         ({"compare": pd.DataFrame({"stay_id": ["stay-0-1"], "a": -1})}, "mark a missing score"),
         ({"compare": pd.DataFrame({"stay_id": ["stay-0-1"], "hour": 6, "a": 1})}, "no value of a"),
         ({"by": pd.DataFrame({"stay_id": ["stay-0-1"]})}, "names each stay's group"),
@@ -134,9 +137,11 @@ def test_scores_from_a_file_are_compared_on_the_stays_that_have_them(tmp_path):
     typed = pd.DataFrame(
         {"Stay ID": stays["stay_id"], "Points": points, "Risk": stays["age"] / 100}
     )
+    typed = typed.assign(patient_id=range(250), remarks="checked", empty=None)
     typed[::-1].to_csv(tmp_path / "scores.csv", index=False, sep=";", decimal=",")
     result = pi.evaluate(model(), other, compare=tmp_path / "scores.csv")
     task, died = result.tasks[TASK], stays["died_in_hospital"]
+    assert result.comparators == ["points", "risk"]
     by_points, by_risk = task.comparisons["points"], task.comparisons["risk"]
     assert (task.scores.stays, by_points.model.stays) == (300, 250)
     assert by_points.model.values["auroc"] == pytest.approx(roc_auc_score(died, stays[TASK]))

@@ -66,3 +66,8 @@ def test_without_patient_counts_a_page_shows_only_what_the_kept_events_prove(con
     assert "table/local" in page
     assert "Roe" not in page
     assert "furlongs" not in page
+
+
+def test_an_amount_has_quartiles_in_place_of_a_prevalence(converted):
+    page = pi.inspect(converted[0], tasks="remaining_los", cohort="all").html()
+    assert "median 48 (quartiles 48 to 48)" in page
