@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
-from transformers.utils import ModelOutput
+from transformers.utils.generic import ModelOutput
 
 from pulse_interop.model.architectures import ARCHITECTURES
 from pulse_interop.model.config import PulseConfig
@@ -45,9 +45,8 @@ class PulsePretrainedModel(PreTrainedModel):  # type: ignore[no-untyped-call]
     @classmethod
     def from_pretrained(cls, folder: Any, *args: Any, **options: Any) -> Self:  # type: ignore[override]
         """Load every weight or fail, where transformers would start a missing one afresh."""
-        loaded: Any = super().from_pretrained(
-            folder, *args, **options | {"output_loading_info": True, "use_safetensors": True}
-        )
+        strict: dict[str, Any] = options | {"output_loading_info": True, "use_safetensors": True}
+        loaded: Any = super().from_pretrained(folder, *args, **strict)
         require_every_weight(folder, loaded[1]["missing_keys"], loaded[1]["unexpected_keys"])
         model: Self = loaded if options.get("output_loading_info") else loaded[0]
         return model
