@@ -110,6 +110,7 @@ def _dies_in_hospital(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     last_seen = pl.when("died_in_icu", death == in_seconds("los")).then(
         in_seconds("observed_until")
     )
+    last_seen = pl.coalesce(pl.when(last_seen < death).then(last_seen), _earliest_death())
     straddles = (last_seen < death) & ((last_seen < start) | ((last_seen < end) & (end < death)))
     return (
         pl.when(died)
@@ -121,11 +122,21 @@ def _dies_in_hospital(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     )
 
 
+def _earliest_death() -> pl.Expr:
+    """A death with only a date is placed at the local midnight that ends that day."""
+    death, zone = in_seconds("death_offset"), pl.col("utc_offset").cast(pl.Int64)
+    clock = (pl.col("admitted_at").dt.epoch("s") + zone.fill_null(0) * 60 + death) % DAY
+    # The zone is that of the admission, and summer time may have begun or ended since.
+    is_midnight = (clock == 0) | (zone.is_not_null() & clock.is_in([HOUR, DAY - HOUR]))
+    return pl.when(is_midnight).then(death - DAY).otherwise(death)
+
+
 def _dies_by(horizon: pl.Expr, now: pl.Expr) -> pl.Expr:
     death, followed = in_seconds("death_offset"), in_seconds("follow_up_offset")
     undated = death.is_null() & pl.col("died_in_hospital")
+    within_day = (_earliest_death() <= horizon) & (horizon < death)
     return (
-        pl.when((horizon <= now) | followed.is_null() | undated)
+        pl.when((horizon <= now) | followed.is_null() | undated | within_day.fill_null(False))
         .then(None)
         .when(death.is_not_null())
         .then(death <= horizon)

@@ -79,3 +79,16 @@ def test_a_period_with_only_an_end_happened_at_its_end():
 def test_an_end_with_only_a_date_lasts_that_day():
     row = record("vent", 2, end_time=date(2150, 3, 4))
     assert hours(convert([row]).events(), "end_offset") == [34]
+
+
+def test_labs_padded_to_local_midnight_and_stored_in_utc_need_the_sites_zone():
+    stays = [{"stay_id": "1", "admitted_at": datetime(2030, 1, 1, 20, tzinfo=UTC), "los": 5}]
+    labs = [
+        {"stay_id": "1", "code": "lactate", "kind": "lab", "value": 2, "unit": "mmol/L"}
+        | {"time": datetime(2030, 1, day, 6, tzinfo=UTC)}
+        for day in (2, 3, 4)
+    ]
+    with pytest.raises(pi.InputError, match="all at 06:00 UTC"):
+        convert(labs, stays)
+    events = convert(labs, stays, timezone="America/Chicago").events()
+    assert (events["known_offset"] - events["offset"]).tolist() == pytest.approx([1, 1, 1])

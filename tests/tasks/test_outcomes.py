@@ -2,6 +2,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+import pulse_interop as pi
 from pulse_interop.schemas.stays import OUTCOMES
 from tests.tasks.worked import SECOND, dataset, hourly, label, labels_of, stay
 
@@ -152,3 +153,16 @@ def test_the_remaining_stay_counts_down_from_at_most_a_week():
 
 def test_the_window_of_a_death_moves_with_the_hour():
     assert hourly("mortality_48h", dies_in_hospital(70), "9..11") == [0, 1, 1]
+
+
+@pytest.mark.parametrize(("task", "day"), [("mortality_48h", 3), ("mortality_30d", 30)])
+def test_a_death_with_only_a_date_has_no_label_if_the_window_ends_on_that_day(task, day):
+    """Admitted at 06:00, so the windows end at 18:00 on day 3, and at 06:00 on day 30."""
+
+    def died_by_the_end_of(day):
+        hour = (day + 1) * 24 - 6
+        dates = {"admitted_at": datetime(2150, 3, 1, 6), "hospital_discharge_offset": hour}
+        return stay(los=30, died_in_hospital=True, death_offset=hour, **dates)
+
+    stays = dataset(*map(died_by_the_end_of, (day - 1, day, day + 1)))
+    assert pi.labels(stays, tasks=task, cohort="all")[task].fillna(-1).tolist() == [1, -1, 0]

@@ -61,6 +61,7 @@ class Gatherer:
         items, index = distinct_items(records)
         numbers = number_items(items, self.items).take(index)
         times = _written_times(records, self._stays.admitted.timezone)
+        _refuse_midnights_in_utc(times, items, index)
         stays, shifts = self._stays.find(records, times.get("offset"))
         columns = self._offsets(records, times, stays, shifts)
         _keep_running_treatments(columns, items, index)
@@ -118,6 +119,29 @@ def _written_times(records: pa.RecordBatch, timezone: str | None) -> dict[str, T
     if "end" in times and ("offset" in times or "offset" not in records.schema.names):
         times["offset"] = times.get("offset", times["end"]).or_else(times["end"])
     return times
+
+
+def _refuse_midnights_in_utc(
+    times: dict[str, Times], items: list[Item], index: npt.NDArray[np.int32]
+) -> None:
+    """Dates that were padded to local midnight and stored in UTC look like the times of draws."""
+    drawn = times.get("offset")
+    if drawn is None or drawn.timezone or not drawn.has_zone.any():
+        return
+    doubtful = drawn.has_zone & (drawn.local == drawn.instant)
+    doubtful &= np.array([item.kind in ("lab", None) for item in items]).take(index)
+    if "known" in times:
+        doubtful &= np.isnat(times["known"].instant)
+    distinct = np.unique(drawn.instant[doubtful]).view(np.int64)
+    minutes = np.unique(distinct % MICROS_PER_DAY) / MICROS_PER_MINUTE
+    # Summer time moves a midnight by an hour, and some zones differ from UTC by half an hour.
+    is_one_clock_time = len(minutes) == 1 or (len(minutes) == 2 and np.ptp(minutes) == 60)
+    if len(distinct) > 2 and is_one_clock_time and minutes[-1] and not (minutes % 30).any():
+        raise InputError(
+            f"The results with no time of release are all at {minutes[-1] // 60:02.0f}:"
+            f"{minutes[-1] % 60:02.0f} UTC, which may be dates padded to the site's midnight. Name "
+            "the site's zone, as in --set timezone=America/Chicago."
+        )
 
 
 def _move_dates_to_day_end(columns: _Columns, times: dict[str, Times]) -> None:
