@@ -15,6 +15,7 @@ from pulse_interop.testing.writers import omop
 
 # Half a minute past, so that no lab is at midnight, which OMOP takes for an unknown time.
 ADMITTED = datetime(2010, 6, 1, 9, 0, 30)
+END = "hospital_discharge_offset"
 INPUT = ("stay_id", "offset", "position", "event", "kind", "unit", "value", "known_offset")
 
 
@@ -88,7 +89,11 @@ def assert_same_input_and_labels(p12, cdm):
         )
         assert ours.height > 0
         assert ours.equals(theirs)
-        assert pi.labels(p12, hours=hours).equals(pi.labels(cdm, hours=hours))
+        # A CDM cannot say that a patient left alive without saying when: such a visit is open.
+        labels = [pi.labels(dataset, hours=hours) for dataset in (p12, cdm)]
+        has_end = labels[0]["stay_id"].isin(p12.stays().dropna(subset=END)["stay_id"])
+        assert has_end.mean() > 0.95
+        assert labels[0][has_end].equals(labels[1][has_end])
     people = ["stay_id", "age", "sex", "observed_until"]
     assert p12.stay_table.select(people) == cdm.stay_table.select(people)
 
