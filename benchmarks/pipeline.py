@@ -40,7 +40,7 @@ TOKENISE = (
 
 
 @dataclass(frozen=True)
-class Bench:
+class Benchmark:
     data: Path
     work: Path
     repeats: int
@@ -166,24 +166,24 @@ def main() -> None:
     arguments = parser.parse_args()
     if "PULSE_INTEROP_DATA" not in os.environ:
         parser.error("set PULSE_INTEROP_DATA to the folder of open datasets")
-    bench = Bench(
+    benchmark = Benchmark(
         Path(os.environ["PULSE_INTEROP_DATA"]),
         arguments.work.resolve(),
         arguments.repeats,
         not arguments.no_peers,
     )
 
-    print(f"{PROCESSORS} processors. --help: {bench.best([COMMAND, '--help']).seconds:.2f} s\n")
+    print(f"{PROCESSORS} processors. --help: {benchmark.best([COMMAND, '--help']).seconds:.2f} s\n")
     _row("Input", "Rows", "Command", "Python call", "Million rows/s", "Peer", "Ratio")
     _row("---", *["--:"] * 6)
     for name in arguments.only:
         for copies in arguments.copies or COPIES[name]:
             if name == "postgresql":
-                bench.postgresql(copies)
+                benchmark.postgresql(copies)
             elif name == "later-steps":
-                bench.later_steps(copies)
+                benchmark.later_steps(copies)
             else:
-                bench.files(name, copies)
+                benchmark.files(name, copies)
 
 
 if __name__ == "__main__":

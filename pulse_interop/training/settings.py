@@ -183,7 +183,7 @@ def _check_together(settings: Settings, start: "TrainedModel | None") -> None:
     shape, plan = settings.network, settings.pretrain
     if shape.width % shape.heads or shape.window % 2:
         raise InputError("network.width must be a multiple of network.heads, and window even.")
-    if settings.tokens.form == "blocks" and plan.earliest_hour > plan.latest_hour:
+    if plan.earliest_hour > plan.latest_hour:
         raise InputError("pretrain.earliest_hour is after pretrain.latest_hour.")
     if start and (
         settings.preset != start.preset

@@ -46,13 +46,13 @@ def test_the_p12_record_scores_the_test_part_with_a_model_that_never_saw_it(data
     assert set(areas) == {(name, share) for name in ("default", "LightGBM") for share in (1, 0.1)}
 
     parts = pd.read_csv(data / "p12/splits/raindrop-1.csv", dtype=str).set_index("stay_id")["part"]
-    taught, tested = (parts == "train").sum(), parts.index[parts == "test"]
+    trained, tested = (parts == "train").sum(), parts.index[parts == "test"]
     died = pd.read_csv(data / "p12/Outcomes-a.txt", dtype={"RecordID": str}, index_col="RecordID")
     truth = died.loc[tested, "In-hospital_death"]
     for share in (1.0, 0.1):
         [folder] = tmp_path.glob(f"default*/split-1/labels-{share}")
         model = pi.load_model(folder)
-        assert [stage.stays for stage in model.trained.history] == [taught, round(share * taught)]
+        assert [stage.stays for stage in model.trained.history] == [trained, round(share * trained)]
         risks = model.predict(tmp_path / "dataset", hours=48).set_index("stay_id")
         risks = risks.loc[tested, "mortality_hospital"]
         expected = [roc_auc_score(truth, risks), average_precision_score(truth, risks)]

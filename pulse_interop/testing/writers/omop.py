@@ -13,7 +13,7 @@ from pulse_interop.adapters.omop.vocabulary import unit_codes
 from pulse_interop.testing.hospital import NAME, Hospital
 from pulse_interop.testing.writers.native_units import in_native_units
 
-# Odd-numbered sites were taught in America, and even-numbered ones in Europe.
+# Odd-numbered sites use American units, and even-numbered ones European.
 _AMERICAN: Final = {
     **{"temp": "deg F", "weight": "lbs", "height": "inches", "hr": "bpm", "resp": "insp/min"},
     **{"sbp": "mmHg", "dbp": "mmHg", "map": "mm Hg", "wbc": "K/uL", "plt": "K/mcL"},
