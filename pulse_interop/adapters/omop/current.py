@@ -32,7 +32,11 @@ def current_people(
 ) -> list[int]:
     """Return the people who may have been in an ICU. A CDM that has no ICU at all is refused."""
     for table, marks in icu_marks(tables, options, vocabulary).items():
-        found = (_people_near(tables, table, among, moment) for among in marks)
+        found = (
+            find(tables, table, among, moment)
+            for among in marks
+            for find in (_people_near, _people_until_extract)
+        )
         if people := sorted(set().union(*found)):
             return people
         for among in marks:
@@ -85,6 +89,25 @@ def _people_near(tables: Tables, table: str, among: cdm.Filters, moment: datetim
         cdm.read(one, table, *columns, among, edges) for one in dict.fromkeys(views())
     )
     return set(visits.filter(_is_near(moment, is_marked_open(table)))["person_id"].drop_nulls())
+
+
+def _people_until_extract(
+    tables: Tables, table: str, among: cdm.Filters, moment: datetime
+) -> set[int]:
+    """An ICU visit that ends when its open hospital visit does is open too, however long ago."""
+    hospital, person = "visit_occurrence", {"person_id": INTEGER}
+    begun = _until(tables, f"{PREFIXES[hospital]}_start", moment + _MARGIN)
+    extracted = {"extracted": f"{PREFIXES[hospital]}_end"}
+    found: set[int] = set()
+    for name in set(open_marks(hospital)).intersection(tables.columns(hospital)):
+        is_open = {name: [concepts.STILL_A_PATIENT]}
+        visits = cdm.read(begun, hospital, person | {name: INTEGER}, None, is_open, extracted)
+        whose = {**among, "person_id": visits["person_id"].drop_nulls().unique().to_list()}
+        ends = {"end": f"{PREFIXES[table]}_end"}
+        icu = cdm.read(tables, table, dict.fromkeys(whose, INTEGER), None, whose, ends)
+        both = icu.join(visits, "person_id")
+        found.update(both.filter(times.clock("end") >= times.clock("extracted"))["person_id"])
+    return found
 
 
 def _is_near(moment: datetime, is_open: pl.Expr) -> pl.Expr:

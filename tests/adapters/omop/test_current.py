@@ -75,3 +75,19 @@ def test_a_cohort_gives_its_entries_about_then(cdm):
     ]
     with at(MOMENT, cdm(cohort=entries), cohort_table="cohort") as adapter:
         assert adapter.stays()["patient_id"].to_list() == [2]
+
+
+def test_a_feed_that_stopped_long_ago_still_has_the_patients_whose_hospital_visit_is_open(cdm):
+    extract = "2150-03-06 14:00"
+    folder = cdm(
+        visit_detail=[
+            {"person_id": person, "visit_detail_id": person, "visit_detail_end_datetime": end}
+            for person, end in ((1, extract), (2, "2150-03-05 14:00"))
+        ],
+        visit_occurrence=[
+            {"person_id": person, "visit_type_concept_id": 32220, "visit_end_datetime": extract}
+            for person in (1, 2)
+        ],
+    )
+    with at(MOMENT, folder) as adapter:
+        assert adapter.stays()["patient_id"].to_list() == [1]
