@@ -82,7 +82,7 @@ class FinetuneSettings(Augmentation, Schedule):
     # The weight of the rule that a more deranged value never lowers the risk of death.
     derangement_weight: Amount = 1.0
     # The direct path from each variable to the heads learns fast, but only what is clearly there.
-    direct_learning_rate: Amount = 2e-2
+    direct_learning_rate: Amount = 3e-2
     sparsity: Share = 0.3
 
     def rate(self, part: str) -> float:

@@ -28,8 +28,12 @@ SPACING: Final = 6
 # value, and in one earlier hour.
 MARGIN, EARLIER_MARGIN = 0.5, 0.1
 # On a scale of 0 at the edge of normal, and 1 where life is threatened.
-MILDEST, WORST = -0.4, 2.0
-LONGEST_HOURS: Final = 24
+# The worse course always comes near the threat. Among milder values the data is plentiful, and
+# decides: at a given urea, for one, a higher creatinine goes with fewer deaths.
+MILDEST, THREATENING, WORST = -0.5, 0.9, 2.0
+# The hours for which a value has held. The last stands for the whole stay.
+DURATIONS: Final = (1, 1, 4, 16, 300, 300)
+EARLIEST_HOURS_AGO: Final = 24
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,8 @@ def imagined(tokenizer: Tokenizer, given: Arrays, random: KeyedRandom, key: int)
     generator = np.random.default_rng(random.number(f"derangement {key}"))
     count = len(before)
     kinds = generator.integers(max(len(usable), 1), size=count)
-    # Most pairs lie between normal and life-threatening.
-    severity = np.sort(MILDEST + (WORST - MILDEST) * generator.beta(1, 1.4, (2, count)), axis=0)
+    worse = THREATENING + (WORST - THREATENING) * generator.beta(1, 2, count)
+    severity = np.stack([MILDEST + (worse - MILDEST) * generator.beta(1, 1.5, count), worse])
 
     place, score = np.zeros(count, dtype=np.int64), np.zeros((2, count))
     for kind, derangement in enumerate(usable):
@@ -78,8 +82,8 @@ def imagined(tokenizer: Tokenizer, given: Arrays, random: KeyedRandom, key: int)
         place[own], severity[:, own] = index, derangement.severity(values)
         score[:, own] = np.nan_to_num(scores(vocabulary.variables[index], values))
 
-    hours = LONGEST_HOURS ** generator.uniform(-0.3, 1, count).clip(min=0)
-    ago = generator.uniform(1, LONGEST_HOURS, count)
+    hours = generator.choice(DURATIONS, count)
+    ago = generator.uniform(1, EARLIEST_HOURS_AGO, count)
     is_earlier, cell = kinds >= first_earlier, (np.arange(count), slice(None), place)
     courses = np.stack([before, before])
     for course, reached in zip(courses, score, strict=True):
@@ -100,5 +104,5 @@ def _with_one_other_hour(
     before: Statistics, usual: Floats, other: Floats, ago: Floats
 ) -> Statistics:
     """Return the statistics of days at the `usual` score, but for one hour, so many hours `ago`."""
-    steady = followed_by(before, usual, np.full_like(ago, 10 * LONGEST_HOURS))
+    steady = followed_by(before, usual, np.full_like(ago, DURATIONS[-1]))
     return followed_by(followed_by(steady, other, np.ones_like(ago)), usual, ago)
