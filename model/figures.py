@@ -165,7 +165,7 @@ class Card:
 
 def _scores(rows: pd.DataFrame, task: str) -> list[object]:
     truth, risks = rows[[task]].to_numpy(float), rows[[f"{task}.risk"]].to_numpy()
-    scores = measure(truth, risks, rows["patient_id"].factorize()[0])
+    scores = measure(truth, risks, *(rows[ids].factorize()[0] for ids in ("patient_id", "stay_id")))
     with_outcome = rows.loc[rows[task] == 1, "stay_id"].nunique()
     figures = [scores.text(metric, ".3f" if metric == "auroc" else ".2f") for metric in METRICS]
     if not scores.is_judged:

@@ -6,6 +6,7 @@ The data is found through PULSE_INTEROP_DATA. Whatever is already in --work is k
 """
 
 import argparse
+import importlib
 import logging
 import os
 import sys
@@ -37,12 +38,14 @@ NO_TEST_PART = 1e-9
 def converted(name: str, data: Path, work: Path) -> pi.Dataset:
     if (work / name).exists():
         return pi.open_dataset(work / name)
-    if not name.startswith("p19"):
-        return pi.convert(name, data / INPUTS[name], work / name)
-    sys.path.append(str(PLUGIN))
-    from pulse_interop_p19 import P19
+    source = p19_adapter() if name.startswith("p19") else name
+    return pi.convert(source, data / INPUTS[name], work / name)
 
-    return pi.convert(P19, data / INPUTS[name], work / name)
+
+def p19_adapter() -> type:
+    """The plugin is taken from this checkout, so that it need not be installed."""
+    sys.path.append(str(PLUGIN))
+    return importlib.import_module("pulse_interop_p19").P19
 
 
 def p12_parts(p12: pi.Dataset) -> pa.Table:

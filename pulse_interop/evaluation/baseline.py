@@ -47,7 +47,12 @@ MOST_EXAMPLES: Final = 100_000
 
 
 def baseline_risks(
-    dataset: Dataset, labels: Labels, *splits: pa.Table, seed: int = 0, draw_times: bool = False
+    dataset: Dataset,
+    labels: Labels,
+    *splits: pa.Table,
+    seed: int = 0,
+    draw_times: bool = False,
+    most_examples: int = MOST_EXAMPLES,
 ) -> pa.Table:
     """Fit on each split's "train" part, stop on its "validation" part, and predict its "test" part.
 
@@ -64,7 +69,7 @@ def baseline_risks(
     )
 
     examples = np.flatnonzero((train | validation).any(0))
-    examples = np.sort(np.random.default_rng(seed).permutation(examples)[:MOST_EXAMPLES])
+    examples = np.sort(np.random.default_rng(seed).permutation(examples)[:most_examples])
     inputs = np.empty(0, dtype=np.float32)
     for rows, batch in features.batches(stay_rows[examples], hours[examples]):
         inputs = inputs if rows.start else np.empty((len(examples), batch.shape[1]), np.float32)

@@ -33,6 +33,8 @@ class Objective(nn.Module):
     stage: str
     # The weight of each term in the loss. A term of weight 0 is only reported.
     weights: dict[str, float]
+    # Terms that only help training along, and are left out of the loss that is shown.
+    auxiliary: frozenset[str] = frozenset()
 
     def __init__(self, network: PulseModel, tokenizer: Tokenizer) -> None:
         super().__init__()

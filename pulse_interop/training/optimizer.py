@@ -74,9 +74,11 @@ class Optimizer:
         for batch in batches:
             with mixed_precision(device):
                 terms = objective(batch)
-            loss = torch.stack([terms[name] * factor for name, factor in factors.items()]).sum()
-            torch.autograd.backward(loss)
-            total += loss.detach()
+            losses = {name: terms[name] * factor for name, factor in factors.items()}
+            torch.autograd.backward(torch.stack([*losses.values()]).sum())
+            total += sum(
+                losses[name].detach() for name in losses if name not in objective.auxiliary
+            )
         self.processes.add_up(self.gradient)
         norm: Tensor = torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM)
         self.adam.step()

@@ -80,7 +80,7 @@ class FinetuneSettings(Augmentation, Schedule):
     # About how many of a stay's labelled hours are drawn in each epoch.
     hours_per_stay: Count = 8
     # The weight of the rule that a more deranged value never lowers the risk of death.
-    derangement_weight: Amount = 1.0
+    derangement_weight: Amount = 0.5
     # The direct path from each variable to the heads learns fast, but only what is clearly there.
     direct_learning_rate: Amount = 3e-2
     sparsity: Share = 0.3

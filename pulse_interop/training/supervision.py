@@ -65,6 +65,7 @@ class Supervision(Objective):
         self.deaths = [task for task in self.tasks if _is_death(task)]
         if self.deaths and plan.derangement_weight and tokenizer.is_dense:
             self.weights[DERANGEMENT] = plan.derangement_weight
+        self.auxiliary = frozenset([*related, DERANGEMENT])
 
     def answers(self, examples: Integers) -> Truth:
         """Return the tasks' answers, and then the related outcomes."""

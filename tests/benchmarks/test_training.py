@@ -1,6 +1,5 @@
 """The benchmarks of training, at a size that only shows that they run and report truly."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -8,11 +7,13 @@ import tarfile
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import pulse_interop as pi
+from benchmarks.accuracy.utility import gains, utility
 
 SMALL = ["network.width=16", "network.layers=1", "pretrain.epochs=2", "finetune.epochs=1"]
 FLAGS = [word for setting in SMALL for word in ("--setting", setting)]
@@ -39,25 +40,37 @@ def data(open_data, tmp_path_factory):
     return folder.parent
 
 
-def test_the_p12_record_scores_the_test_part_with_a_model_that_never_saw_it(data, tmp_path):
-    lines = run("p12", "--data", data, "--work", tmp_path, "--splits", 1, "--jobs", 1, *FLAGS)
-    results = [json.loads(line) for line in lines if line.startswith("{")]
-    areas = {(result["model"], result["labels"]): result["areas"] for result in results}
-    assert set(areas) == {(name, share) for name in ("default", "LightGBM") for share in (1, 0.1)}
-
+def test_the_accuracy_table_scores_the_test_part_with_models_that_never_saw_it(data, tmp_path):
     parts = pd.read_csv(data / "p12/splits/raindrop-1.csv", dtype=str).set_index("stay_id")["part"]
-    trained, tested = (parts == "train").sum(), parts.index[parts == "test"]
+    # So few records need a larger test part to be judged.
+    parts.iloc[::3] = "test"
+    parts.to_csv(data / "p12/splits/raindrop-1.csv")
+    chosen = ["--studies", "p12", "--splits", 1, "--shares", 0.5]
+    lines = run("accuracy", "--data", data, "--work", tmp_path, *chosen, *FLAGS)
+
+    [folder] = tmp_path.glob("p12-1/default*")
+    [stage] = pi.load_model(folder / "pretrained").trained.history
+    assert stage.stays == (parts == "train").sum()
     died = pd.read_csv(data / "p12/Outcomes-a.txt", dtype={"RecordID": str}, index_col="RecordID")
-    truth = died.loc[tested, "In-hospital_death"]
-    for share in (1.0, 0.1):
-        [folder] = tmp_path.glob(f"default*/split-1/labels-{share}")
-        model = pi.load_model(folder)
-        assert [stage.stays for stage in model.trained.history] == [trained, round(share * trained)]
-        risks = model.predict(tmp_path / "dataset", hours=48).set_index("stay_id")
-        risks = risks.loc[tested, "mortality_hospital"]
-        expected = [roc_auc_score(truth, risks), average_precision_score(truth, risks)]
-        assert areas["default", share] == pytest.approx(expected)
-        assert any(f"{expected[0]:.4f} ± 0.0000" in line for line in lines)
+    files = [folder / "network", folder / "scratch", folder.parent / "LightGBM"]
+    risks = [pd.read_parquet(f"{file}-0.5-0.parquet").set_index("stay_id") for file in files]
+    assert all(set(one.index) == set(parts.index[parts == "test"]) for one in risks)
+    for measure in (roc_auc_score, average_precision_score):
+        ours, scratch, trees = (
+            measure(died.loc[one.index, "In-hospital_death"], one["mortality_hospital"])
+            for one in risks
+        )
+        assert any(f"| {ours:.3f} ({scratch:.3f}) | {trees:.3f} |" in line for line in lines)
+
+
+def test_the_challenges_utility_follows_its_definition():
+    # Sepsis begins at hour 20 of the first stay, and never in the second.
+    hours = np.array([5, 8, 11, 14, 20, 23, 24, 7.0])
+    gain = gains(np.array([0] * 7 + [1]), hours, np.array([0, 0, 0, 1, 1, 1, 1, 0]))
+    assert gain == pytest.approx([-0.05, 0, 0.5, 1, 1 / 3 + 4 / 3, 2, 0, -0.05])
+    twice, is_odd = np.tile(gain, 2), np.arange(16) < 8
+    assert utility(twice, twice, is_odd) == pytest.approx(1)
+    assert utility(twice, np.ones(16), is_odd) == pytest.approx(1 - 0.1 / (3.5 + 5 / 3))
 
 
 def test_the_pretrain_benchmark_counts_the_events_that_the_model_logged(data, tmp_path):

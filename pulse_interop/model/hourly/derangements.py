@@ -26,7 +26,7 @@ from pulse_interop.schemas.variables import variables
 SPACING: Final = 6
 # The least that the log odds must rise from the edge of normal to life-threatening: in the newest
 # value, and in one earlier hour.
-MARGIN, EARLIER_MARGIN = 0.5, 0.1
+MARGIN, EARLIER_MARGIN = 0.4, 0.1
 # On a scale of 0 at the edge of normal, and 1 where life is threatened.
 # The worse course always comes near the threat. Among milder values the data is plentiful, and
 # decides: at a given urea, for one, a higher creatinine goes with fewer deaths.

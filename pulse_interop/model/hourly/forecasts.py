@@ -1,6 +1,7 @@
 """Which forecasts a network can give, and their logits."""
 
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 import torch
@@ -16,10 +17,14 @@ from pulse_interop.schemas.labels import Target
 from pulse_interop.schemas.variables import variables as dictionary
 from pulse_interop.tasks.forecasts import Forecast
 
+# These are charted about once, as facts of the stay.
+FIXED: Final = ("icu_type", "height", "weight")
+
 
 def forecast_variables(network: PulseModel, vocabulary: Vocabulary) -> list[str]:
     known = vocabulary.variables[: network.config.sizes.get("forecast", 0)]
-    return [one.name for one in known if len(set(one.percentiles)) > 1 and one.name in dictionary()]
+    names = (one.name for one in known if len(set(one.percentiles)) > 1)
+    return [name for name in names if name in dictionary() and name not in FIXED]
 
 
 def check_forecast(name: str, forecast: Forecast, variables: list[str]) -> None:
