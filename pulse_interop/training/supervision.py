@@ -92,7 +92,7 @@ class Supervision(Objective):
         firsts = [columns.start for columns in self.network.heads.columns.values()]
         counts = [*labelled[firsts], *labelled[self.task_columns :]]
         if DERANGEMENT in self.weights:
-            arrays |= imagined(self.tokenizer, arrays, random, int(drawn[0]))
+            arrays |= imagined(self.tokenizer, arrays, stays.ages, random, int(drawn[0]))
             counts.append(len(arrays["margins"]))
         totals = dict(zip(self.weights, map(float, counts), strict=True))
         return Batch(tokens.lengths, tensors(arrays, device), totals, events)

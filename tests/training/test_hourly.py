@@ -147,9 +147,9 @@ def test_a_task_is_dropped_where_it_was_not_trained_for_the_new_hours(model):
 def test_a_model_for_children_keeps_nothing_that_adults_taught(model):
     ages = WARD.stay_table.schema.get_field_index("age")
     children = replace(WARD, stay_table=WARD.stay_table.set_column(ages, "age", [[6.0] * 200]))
-    labels = deaths(WARD).rename_columns(["stay_id", "other"])
+    labels = deaths(WARD).rename_columns(["stay_id", "mortality_icu"])
     tuned = tune(part(children), labels, 24, small(start=model), model)
-    assert tuned.targets == [Target("other")]
+    assert tuned.targets == [Target("mortality_icu")]
     with pytest.raises(InputError, match="gives no forecasts"):
         risks(tuned, FORECAST)
 

@@ -22,8 +22,9 @@ from pulse_interop.model.tokens import Arrays
 from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.schemas.variables import variables
 
-# One example in so many is imagined anew.
+# One adult example in so many is imagined anew.
 SPACING: Final = 6
+ADULT_AGE: Final = 18
 # The least that the log odds must rise from the edge of normal to life-threatening: in the newest
 # value, and in one earlier hour.
 MARGIN, EARLIER_MARGIN = 0.4, 0.1
@@ -59,7 +60,9 @@ def derangements() -> list[Derangement]:
     ]
 
 
-def imagined(tokenizer: Tokenizer, given: Arrays, random: KeyedRandom, key: int) -> Arrays:
+def imagined(
+    tokenizer: Tokenizer, given: Arrays, ages: Floats, random: KeyedRandom, key: int
+) -> Arrays:
     """Return the inputs of some milder courses and then of the worse ones, with their margins."""
     vocabulary = tokenizer.vocabulary
     usable = [one for one in derangements() if one.variable in tokenizer.variables]
@@ -68,7 +71,8 @@ def imagined(tokenizer: Tokenizer, given: Arrays, random: KeyedRandom, key: int)
     volumes = [one.name for one in vocabulary.variables if one.is_volume]
     first_earlier = len(usable)
     usable += [one for one in usable if one.variable in volumes] * 3
-    before = given["statistics"][::SPACING] if usable else given["statistics"][:0]
+    chosen = np.flatnonzero(~(ages < ADULT_AGE) & bool(usable))[::SPACING]
+    before = given["statistics"][chosen]
     generator = np.random.default_rng(random.number(f"derangement {key}"))
     count = len(before)
     kinds = generator.integers(max(len(usable), 1), size=count)
@@ -95,7 +99,7 @@ def imagined(tokenizer: Tokenizer, given: Arrays, random: KeyedRandom, key: int)
     margins = np.where(is_earlier, EARLIER_MARGIN, MARGIN) * (weight[1] - weight[0])
     return {
         "imagined_features": features(np.concatenate(courses)),
-        "imagined_patient": np.tile(given["patient"][::SPACING][:count], (2, 1)),
+        "imagined_patient": np.tile(given["patient"][chosen], (2, 1)),
         "margins": margins * (score[0] != score[1]),
     }
 
