@@ -20,7 +20,6 @@ import pulse_interop as pi
 from pulse_interop.model import trained
 from pulse_interop.tasks.splits import SplitRule
 
-RECIPE = Path(__file__).with_name("recipe.toml")
 PLUGIN = Path(__file__).parents[1] / "adapters" / "pulse-interop-p19"
 INPUTS = {
     "p12": "p12",
@@ -29,7 +28,17 @@ INPUTS = {
     "eicu": "eicu-demo",
     "mimic-iv": "mimic-iv-demo",
 }
-TASKS = "mortality_hospital,aki_24h"
+# Nearly all of P19's longer records are of septic patients, so no model may learn from their end.
+P19_HOURS = 58
+# What each stage changes in the default preset.
+PRETRAINING = {"tokens.min_patients": 100, "pretrain.latest_hour": P19_HOURS}
+AKI = {"finetune.epochs": 4, "finetune.hours_per_stay": 6}
+DEATH = {
+    "finetune.epochs": 6,
+    "finetune.learning_rate": 1e-3,
+    "finetune.variable_dropout": 0.15,
+    "finetune.auxiliary_weight": 2,
+}
 # P12 numbers its records through sets A, B and C in turn.
 FIRST_OF_SET_C = 152871
 NO_TEST_PART = 1e-9
@@ -56,6 +65,13 @@ def p12_parts(p12: pi.Dataset) -> pa.Table:
     return pa.table({"stay_id": stays["stay_id"], "part": pc.if_else(is_tested, "test", drawn)})
 
 
+def cut_short(p19: pi.Dataset) -> pi.Dataset:
+    stays = p19.stay_table
+    ends = pc.min_element_wise(stays["observed_until"], P19_HOURS / 24)
+    column = stays.column_names.index("observed_until")
+    return replace(p19, stay_table=stays.set_column(column, "observed_until", ends))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--work", type=Path, required=True)
@@ -67,9 +83,15 @@ def main() -> None:
 
     p12, *p19 = (converted(name, options.data, options.work) for name in ("p12", "p19-a", "p19-b"))
     parts, rule = p12_parts(p12), SplitRule(validation=0.04, test=NO_TEST_PART)
-    if not (start := options.work / "pretrained").exists():
-        pi.pretrain([p12, *p19], start, config=RECIPE, splits=[parts, rule, rule])
-    model = pi.finetune(p12, start=start, tasks=TASKS, config=RECIPE, splits=parts).trained
+    datasets, splits = [p12, *map(cut_short, p19)], [parts, rule, rule]
+    if not (pretrained := options.work / "pretrained").exists():
+        pi.pretrain([p12, *p19], pretrained, splits=splits, settings=PRETRAINING)
+    # P19 has no urine, so it teaches what becomes of the label where only creatinine is charted.
+    if not (with_aki := options.work / "with-aki").exists():
+        pi.finetune(
+            datasets, with_aki, start=pretrained, tasks="aki_24h", splits=splits, settings=AKI
+        )
+    model = pi.finetune(p12, start=with_aki, splits=parts, settings=DEATH).trained
     public = replace(model, history=[replace(stage, public=True) for stage in model.history])
     public.save(options.out, overwrite=True)
     print(pi.load_model(options.out))
