@@ -24,7 +24,9 @@ from pulse_interop.model.stays import EncodedStays, Floats, Integers, ranks
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.tokens import tensors
 
-HOURS_PER_STAY: Final = 8
+# An epoch draws at least so many hours of a stay. A long stay gives more, or the sickest patients
+# would count for too little.
+FEWEST_HOURS, WIDEST_SPACING = 8, 8
 LIMITS: Final = 4
 # The limits are drawn from so many scores, which are evenly spread up to this one either way.
 LIMIT_CHOICES, WIDEST_LIMIT = 128, 3
@@ -88,10 +90,10 @@ class FutureExtremes(Pretraining):
         """Spread some whole hours over each stay, each with a horizon that its record reaches."""
         ends = np.minimum(stays.observed_hours, self.plan.latest_hour)
         ends = np.maximum(np.ceil(ends - 1e-6), 2)
-        stay = np.repeat(np.arange(len(stays)), HOURS_PER_STAY)
-        draw = np.tile(np.arange(HOURS_PER_STAY), len(stays))
+        counts = np.maximum(ends // WIDEST_SPACING, FEWEST_HOURS).astype(np.int64)
+        stay, draw = np.repeat(np.arange(len(stays)), counts), ranks(counts)
         keys = stays.rows[stay], draw
-        share = (draw + random.uniform("hour", *keys)) / HOURS_PER_STAY
+        share = (draw + random.uniform("hour", *keys)) / counts[stay]
         hours = 1 + np.floor(share * (ends[stay] - 1))
         horizons = np.ceil(LONGEST_HORIZON * random.uniform("horizon", *keys) ** 1.5).clip(min=1)
         return stay, hours, np.minimum(horizons, ends[stay] - hours)
