@@ -36,9 +36,7 @@ def rows(study: Study, labels: Labels, risks: Risks) -> Iterator[list[str]]:
                 _values(scored, part, split, measure) for part in (known, known & others)
             )
             ours, theirs, *_ = (one[known] for one in scored.values())
-            paired = (
-                _lead(whole) if study.overlaps else ours.compare(theirs)[2].text(measure, "+.3f")
-            )
+            paired = _lead(whole) if study.overlaps else ours.compare(theirs)[2].text(measure)
             yield [task.name, measure, f"{patients:,}", *_cells(whole), paired, _lead(rest)]
             if patients >= FEWEST_PATIENTS and "mortality" not in task.name and measure == "auroc":
                 leads.append([whole, rest])
@@ -107,4 +105,4 @@ def _cells(values: np.ndarray) -> list[str]:
 
 
 def _lead(values: np.ndarray) -> str:
-    return f"{values[0] - values[1]:+.3f}"
+    return f"{values[0] - values[1]:z.3f}"

@@ -74,4 +74,4 @@ def exceedance(curves: Tensor, limits_LN: Tensor) -> Tensor:
     sign_21 = curves.new_tensor([[1], [-1]])
     distance_LK2N = centre_K2N + sign_21 * (columns[-1] - limits_LN)[:, None, None]
     passed_LK2N = torch.sigmoid(distance_LK2N * torch.exp(-log_width_K2N.clamp(-4, 3)))
-    return (passed_LK2N * log_share_K2N.softmax(0)).sum(1)
+    return torch.sum(passed_LK2N * log_share_K2N.softmax(0), 1)
