@@ -48,6 +48,7 @@ def run_demo(source, out, **keywords):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(demo, "_PATIENTS", 3)
         patch.setattr(demo, "_commands", lambda *arguments: [])
+        patch.setattr(demo, "_show_one_stay", lambda *arguments: None)
         CliRunner().invoke(app, ["demo", "--out", str(out), *flags], catch_exceptions=False)
 
 

@@ -31,12 +31,12 @@ def crowded(hospital, days):
 
 @pytest.fixture(scope="module")
 def warehouse(postgres, tmp_path_factory):
-    """A CDM, and a role that can read it and write only to the schema `results`."""
+    """A CDM, and a role that can read it and write only to the schema `scores`."""
     folder = omop.write(crowded(synthetic_hospital(30), 8), tmp_path_factory.mktemp("live") / "cdm")
     postgres.load(folder, "live")
     postgres.execute(
         f"CREATE ROLE scorer LOGIN PASSWORD '{postgres.password}' IN ROLE pg_read_all_data;"
-        "CREATE SCHEMA results AUTHORIZATION scorer"
+        "CREATE SCHEMA scores AUTHORIZATION scorer"
     )
     return postgres.url.replace("reader", "scorer")
 
@@ -72,15 +72,15 @@ def test_the_table_has_a_row_for_each_stay_time_and_task_however_often_it_is_run
     postgres, warehouse
 ):
     moments = [FIRST_DAY + timedelta(days=4, hours=hour) for hour in (8, 9)]
-    options = {"out": warehouse, "table": "results.risk", "timezone": "Europe/Zurich"}
+    options = {"out": warehouse, "table": "scores.risk", "timezone": "Europe/Zurich"}
     risks = pd.concat(score(warehouse, moment, **options) for moment in moments)
-    stored = query(postgres, "SELECT xmin, * FROM results.risk ORDER BY time, stay_id")
+    stored = query(postgres, "SELECT xmin, * FROM scores.risk ORDER BY time, stay_id")
     score(warehouse, moments[0], **options)
-    assert query(postgres, "SELECT xmin, * FROM results.risk ORDER BY time, stay_id") == stored
+    assert query(postgres, "SELECT xmin, * FROM scores.risk ORDER BY time, stay_id") == stored
 
     joined = query(
         postgres,
-        "SELECT stay_id::text, time, risk FROM results.risk JOIN live.visit_detail "
+        "SELECT stay_id::text, time, risk FROM scores.risk JOIN live.visit_detail "
         "ON (stay_id, patient_id, hospital_stay_id) "
         "= (visit_detail_id, person_id, visit_occurrence_id) WHERE risk IS NOT NULL",
     )
@@ -107,13 +107,13 @@ def test_no_other_table_is_written(postgres, warehouse, table, message):
 
 def test_a_row_that_is_refused_leaves_none_of_the_others(postgres, warehouse):
     def write(patients, at):
-        model().predict(icu(patients), source="table", at=at, out=warehouse, table="results.whole")
+        model().predict(icu(patients), source="table", at=at, out=warehouse, table="scores.whole")
 
     write(1, MORNING - timedelta(hours=1))
-    postgres.execute("ALTER TABLE results.whole ADD CHECK (stay_id <> 105)")
+    postgres.execute("ALTER TABLE scores.whole ADD CHECK (stay_id <> 105)")
     with pytest.raises(pi.InputError, match="Nothing was written"):
         write(10, MORNING)
-    assert query(postgres, "SELECT count(*) FROM results.whole") == [(1,)]
+    assert query(postgres, "SELECT count(*) FROM scores.whole") == [(1,)]
 
 
 def test_a_stored_row_stands_until_it_is_overwritten(tmp_path):
@@ -144,14 +144,14 @@ def test_a_sources_own_file_is_never_written(tmp_path):
 def test_mariadb_gives_the_same_risks_and_takes_them_back_once(mariadb, warehouse, tmp_path):
     mariadb.load(omop.write(crowded(synthetic_hospital(30), 8), tmp_path / "cdm"), "live")
     mariadb.execute(
-        f"CREATE DATABASE results; GRANT SELECT ON live.* TO scorer IDENTIFIED BY "
-        f"'{mariadb.password}'; GRANT SELECT, INSERT, CREATE ON results.* TO scorer"
+        f"CREATE DATABASE scores; GRANT SELECT ON live.* TO scorer IDENTIFIED BY "
+        f"'{mariadb.password}'; GRANT SELECT, INSERT, CREATE ON scores.* TO scorer"
     )
     url, moment = mariadb.url("live", user="scorer"), FIRST_DAY + timedelta(days=4, hours=8)
     for _ in range(2):
-        risks = score(url, moment, out=url, table="results.risk", timezone="Europe/Zurich")
+        risks = score(url, moment, out=url, table="scores.risk", timezone="Europe/Zurich")
     pd.testing.assert_frame_equal(risks, score(warehouse, moment, timezone="Europe/Zurich"))
-    stored = mariadb.execute("SELECT stay_id, risk FROM results.risk WHERE risk IS NOT NULL")
+    stored = mariadb.execute("SELECT stay_id, risk FROM scores.risk WHERE risk IS NOT NULL")
     given = risks.dropna(subset=DEATH)
     assert len(stored) == len(given) > 2
     assert dict(stored) == dict(zip(given["stay_id"].map(int), given[DEATH], strict=True))
