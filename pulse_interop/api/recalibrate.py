@@ -43,11 +43,14 @@ def recalibrate(
 ) -> Model:
     """Return the model with its risks fitted to this data's outcomes. No ranking changes.
 
-    The tasks and hours are by default those that `evaluate` takes. The split's test part is left
-    for it, and so is the training part of data that may have trained the model.
+    By default the fit is over all the model's tasks and hours, since it applies at every hour. The
+    split's test part is left for `evaluate`, and so is the training part of data that may have
+    trained the model.
     """
     trained = model.trained if isinstance(model, Model) else load_trained(model, device)
     risks = [task.name for task in trained.targets if task.kind != "regression"]
+    if hours is None and labels is None:
+        hours = trained.hours
     saved, asked = question_for(trained, risks, tasks, hours, labels, cohort)
     rule = None if splits is None else as_split(splits, split_seed(trained))
     given = Input(data, source, mapping, options)

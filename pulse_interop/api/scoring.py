@@ -72,6 +72,11 @@ class Scorer:
         current = replace(self, dataset=self.dataset.in_memory(stays))
         dropped = dropped_results(self.model, current.dataset, stays)
         feed = check_feed(self.model, current.dataset, stays, hours, dropped, is_now=moment.is_now)
+        if not self.model.charting:
+            logger.warning(
+                f"{self.model.name} does not record how its variables were charted, since an "
+                "earlier release saved it. Absent variables are not noticed until it is fine-tuned."
+            )
         for doubt in feed.doubts:
             logger.warning(doubt)
 

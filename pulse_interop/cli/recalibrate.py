@@ -19,7 +19,7 @@ def recalibrate(
     tasks: Annotated[
         str | None, typer.Option(metavar="A,B", help="By default the model's.")
     ] = None,
-    hours: Annotated[str | None, typer.Option(metavar="H", help="As for `evaluate`.")] = None,
+    hours: Annotated[str | None, typer.Option(metavar="H", help="By default, the model's.")] = None,
     labels: options.Labels = None,
     cohort: options.Cohort = None,
     splits: options.Splits = None,

@@ -3,6 +3,8 @@ from typer.testing import CliRunner
 
 import pulse_interop as pi
 from pulse_interop.cli import app
+from tests.api.icu import icu
+from tests.api.icu import model as hourly_model
 from tests.training.judged import hospital, model
 from tests.training.ward import part
 
@@ -61,3 +63,12 @@ def test_the_command_says_how_the_risks_moved(tmp_path):
     ran = CliRunner().invoke(app, ["recalibrate", *map(str, paths)], catch_exceptions=False)
     assert "had the outcome. The mean risk was" in ran.output
     assert pi.load_model(tmp_path / "out").trained.version != model().trained.version
+
+
+def test_an_hourly_model_is_fitted_over_all_its_hours():
+    stays = icu(80, is_open=False)
+    usual, every, one = (
+        pi.recalibrate(hourly_model(), stays, source="table", hours=hours).trained.version
+        for hours in (None, "all", 24)
+    )
+    assert usual == every != one
