@@ -46,10 +46,11 @@ def test_a_rule_in_splits_means_what_it_meant_in_training(site):
 
 
 def test_a_subset_made_in_pandas_is_scored_only_on_the_patients_held_out(site, model):
-    tables = pi.convert("table", {"stays": site.stays(), "events": site.events()})
-    whole, again = pi.evaluate(model, site), pi.evaluate(model, tables)
+    stays = site.stays().query("age > 50")
+    older = pi.convert("table", {"stays": stays, "events": site.events(stays["stay_id"])})
+    whole, again = pi.evaluate(model, site), pi.evaluate(model, older)
     assert whole.held_out
-    assert again.stays == whole.stays < 60
+    assert 0 < again.stays < whole.stays
 
 
 def test_a_subset_keeps_its_origin_and_so_is_shown_to_be_held_out(site, model):
