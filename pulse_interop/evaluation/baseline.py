@@ -116,17 +116,20 @@ def _fitted(
     binned = lightgbm.Dataset(inputs, params=settings).construct()
     forest: dict[str, Booster | float] = {}
     for target in targets:
-        is_amount = target.kind == "regression"
-        for column, truth in zip(target.risk_columns, target.indicators(labels).T, strict=True):
-            fit, stop = (np.flatnonzero(part & ~np.isnan(truth)) for part in (train, validation))
-            if len(np.unique(truth[fit])) < 2 or not len(stop):
+        answers = target.indicators(labels)
+        fit, stop = (part & ~np.isnan(answers[:, 0]) for part in (train, validation))
+        # `binned.subset` would be quicker, but corrupts LightGBM 4.7's memory on some sparse data.
+        examples, checks = (
+            lightgbm.Dataset(inputs[rows], reference=binned, params=settings)
+            for rows in (fit, stop)
+        )
+        objective = {"objective": "l1" if target.kind == "regression" else "binary"}
+        for column, truth in zip(target.risk_columns, answers.T, strict=True):
+            if len(np.unique(truth[fit])) < 2 or not stop.any():
                 # The mean, smoothed so that a risk is never 0 or 1.
-                forest[column] = float((truth[fit].sum() + 0.5) / (len(fit) + 1))
+                forest[column] = float((truth[fit].sum() + 0.5) / (fit.sum() + 1))
                 continue
-            examples, checks = (
-                binned.subset(rows.tolist()).construct().set_label(truth[rows])
-                for rows in (fit, stop)
-            )
-            objective = {"objective": "l1" if is_amount else "binary"}
+            examples.construct().set_label(truth[fit])
+            checks.construct().set_label(truth[stop])
             forest[column] = lightgbm.train(settings | objective, examples, MOST_ROUNDS, [checks])
     return forest
