@@ -46,6 +46,10 @@ def inspect(
     if not question.hours.single:
         raise InputError("The report shows the cohort at one hour. Name it with --hours.")
     if against is not None:
+        if tasks or cohort:
+            raise InputError(
+                "--against shows the model's tasks in all stays. Leave out --tasks and --cohort."
+            )
         # Imported here, since it loads torch.
         from pulse_interop.api.drift import inspect_drift
 

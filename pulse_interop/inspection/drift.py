@@ -98,13 +98,13 @@ def find_drift(
 ) -> Drift:
     """`risks` has each `stay` (a row of the stay table), `task`, `risk` and `outcome`."""
     stays, periods = dataset.stay_table, np.arange(len(weeks.names))
-    rows = np.arange(len(stays))
+    rows, patients = np.arange(len(stays)), stays["patient_id"].to_numpy()
     first = weeks.period(rows, 0)
     last = weeks.period(rows, stays["observed_until"].fill_null(0).to_numpy() * 24)
     present = [int(((first <= period) & (period <= last)).sum()) for period in periods]
     levels = _levels(dataset, weeks, training, present)
-    by_period = _risks(risks.assign(period=first[risks["stay"]]))
-    codes = _new_codes(dataset, weeks)
+    by_period = _risks(risks.assign(period=first[risks["stay"]], patient=patients[risks["stay"]]))
+    codes = _new_codes(dataset, weeks, present)
     findings = [
         *_variable_findings(levels, training, weeks.names, present),
         *_risk_findings(by_period, weeks.names),
@@ -166,11 +166,14 @@ def _risks(risks: pd.DataFrame) -> pd.DataFrame:
     for (task, period), own in risks.dropna(subset="risk").groupby(["task", "period"]):
         known = own.dropna(subset="outcome")
         observed, expected = known["outcome"].sum(), known["risk"].sum()
-        can_judge = len(known) >= _OUTCOMES_IN * len(own) and observed >= MIN_CELL_SIZE
+        with_it, without = (known["patient"][known["outcome"] == one].nunique() for one in (1, 0))
+        is_shown = with_it >= MIN_CELL_SIZE and not is_small(without)
+        can_judge = is_shown and len(known) >= _OUTCOMES_IN * len(own)
+        has_mean = own["patient"].nunique() >= MIN_CELL_SIZE
         rows.append(
             {
                 **{"task": task, "period": period, "stays": len(own)},
-                "mean_risk": own["risk"].mean() if len(own) >= MIN_CELL_SIZE else np.nan,
+                "mean_risk": own["risk"].mean() if has_mean else np.nan,
                 "observed_to_expected": observed / expected if can_judge else np.nan,
                 # Two standard errors of the count, each way.
                 "is_miscalibrated": can_judge and abs(observed - expected) > 2 * expected**0.5,
@@ -180,7 +183,7 @@ def _risks(risks: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def _new_codes(dataset: Dataset, weeks: Weeks) -> pd.DataFrame:
+def _new_codes(dataset: Dataset, weeks: Weeks, present: list[int]) -> pd.DataFrame:
     """A code can be free text, so only those of 10 patients are listed."""
     stays, found = dataset.stay_table, []
     patients = stays["patient_id"].combine_chunks().dictionary_encode().indices.to_numpy()
@@ -195,9 +198,9 @@ def _new_codes(dataset: Dataset, weeks: Weeks) -> pd.DataFrame:
         found.append(firsts.to_pandas().astype({"code": str}))
     codes = pd.concat(found).groupby("code", as_index=False)
     counts = codes.agg(period=("period_min", "min"), patients=("patient", "nunique"))
-    # With no earlier data, every code would be new.
-    has_earlier = (weeks.admitted <= 0).sum() >= MIN_CELL_SIZE
-    is_listed = (counts["period"] > 0) & (counts["patients"] >= MIN_CELL_SIZE) & has_earlier
+    # In the period in which the data begins, every code would be new.
+    earliest = (np.cumsum(present) < MIN_CELL_SIZE).sum()
+    is_listed = (counts["period"] > earliest) & (counts["patients"] >= MIN_CELL_SIZE)
     listed: pd.DataFrame = counts[is_listed]
     return listed.sort_values("patients", ascending=False, ignore_index=True)
 
@@ -205,12 +208,12 @@ def _new_codes(dataset: Dataset, weeks: Weeks) -> pd.DataFrame:
 def _variable_findings(
     levels: pd.DataFrame, training: dict[str, Charting], names: list[str], present: list[int]
 ) -> list[str]:
-    """Name each variable once for each fault, with the first week that has it."""
-    findings = []
+    """Name each variable once for each fault, with the first week that has it. Units come first."""
+    units, rare, absent = [], [], []
     for name, own in levels.groupby("variable", sort=False):
         usual, judged = training[str(name)], own[1:] if len(own) > 1 else own
         for row in judged[judged["off_scale"]][:1].to_dict("records"):
-            findings.append(
+            units.append(
                 f"{names[row['period']]}: {name} may be in another unit. Its median is "
                 f"{row['median']:.3g}, and was {usual.median:.3g} {variables()[str(name)].unit} in "
                 "training."
@@ -219,12 +222,17 @@ def _variable_findings(
         has_earlier = len(own) > 1 and present[0] >= MIN_CELL_SIZE
         earlier = own["coverage"].iloc[0] if has_earlier else usual.coverage
         is_rare = (judged["coverage"] < earlier / 2) & (earlier >= 0.5)
+        if is_rare.any() and not own["coverage"].any():
+            absent.append(str(name))
+            continue
         for row in judged[is_rare][:1].to_dict("records"):
-            findings.append(
+            rare.append(
                 f"{names[row['period']]}: {row['coverage']:.0%} of the stays have {name}, against "
                 f"{earlier:.0%} {'before' if has_earlier else 'in training'}."
             )
-    return findings
+    if absent:
+        rare.append(f"Hardly any stay has these, though most did in training: {', '.join(absent)}.")
+    return [*units, *rare]
 
 
 def _risk_findings(risks: pd.DataFrame, names: list[str]) -> list[str]:

@@ -77,3 +77,22 @@ def test_a_week_whose_outcomes_are_not_in_has_no_ratio():
 def test_a_span_that_is_unclear_or_too_long_is_refused(options, message):
     with pytest.raises(pi.InputError, match=message):
         drift(icu(1), **options)
+
+
+def test_data_that_begins_within_the_weeks_has_its_new_codes_and_its_units_first():
+    tables = three_weeks()
+    events, last_week = tables["events"], tables["events"]["stay_id"] < 1000
+    events.loc[last_week & (events["code"] == "lact"), "value"] *= 9
+    events.loc[last_week & (events["code"] == "crea"), "code"] = "CREA2"
+    events["code"] = events["code"].replace({"map": "ABP", "resp": "AF"})
+    unit, lost, absent, *_ = (report := drift(tables, since="4w")).findings
+    assert "lact may be in another unit" in unit
+    assert "0% of the stays have crea" in lost
+    assert set(absent.rstrip(".").partition(": ")[2].split(", ")) == {"map", "resp"}
+    assert report.new_codes["code"].tolist() == ["table/CREA2"]
+
+
+def test_no_ratio_gives_away_a_few_survivors():
+    tables = three_weeks()
+    tables["stays"]["died_in_hospital"] = tables["stays"]["stay_id"] % 1000 > 103
+    assert drift(tables).risks["observed_to_expected"].isna().all()
