@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, Self
-from urllib.parse import urlsplit
 
 from pulse_interop.api.inputs import Input
 from pulse_interop.api.outputs import writing
@@ -34,19 +33,24 @@ class Destination:
         cls, out: str | Path | None, table: str | None, overwrite: bool, options: dict[str, Any]
     ) -> Self:
         """Take the options that are the destination's out of `options`."""
-        is_database = "://" in str(out) and not _server(out)
+        is_database = "://" in str(out) and not _is_server(out)
         if bool(table) != is_database:
             raise InputError(
                 "A database's URL in --out goes with a --table for the risks, such as "
                 "results.risk. A file or a FHIR server takes no --table."
             )
-        own = [key for key in _SIGN_IN if f"out_{key}" in options and _server(out)]
+        own = [key for key in _SIGN_IN if f"out_{key}" in options and _is_server(out)]
         return cls(out, table, overwrite, {key: options.pop(f"out_{key}") for key in own})
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether a row that is written stands in the way of a later run's."""
+        return bool(self.table) or _is_server(self.out)
 
     @contextmanager
     def opened(self, given: Input) -> Iterator[Callable[[Risks], None]]:
         """Give a function that writes the risks. A file is checked and claimed at once."""
-        if _server(self.out):
+        if _is_server(self.out):
             yield lambda risks: self._to_server(risks, given)
         elif table := self.table:
             yield lambda risks: self._to_table(risks, table, given)
@@ -66,12 +70,15 @@ class Destination:
         from pulse_interop.exports.risk_assessment import send_risk_assessments
 
         shared = {key: given.options[key] for key in _SIGN_IN[:-1] if key in given.options}
-        if _server(given.data) not in (None, _server(self.out)):
+        is_another = _is_server(given.data) and not _is_within(str(given.data), str(self.out))
+        if is_another:
             # One server's token must never be sent to another.
             shared = {"token_variable": "FHIR_OUT_TOKEN"}
         options: Any = parse_options(adapter_type("fhir"), {**shared, **self.sign_in})
         with closing(Client(str(self.out), options, _WRITE_SCOPE)) as client:
-            created = send_risk_assessments(risks, client.transaction)
+            created = send_risk_assessments(
+                risks, client.transaction, is_another_server=is_another, overwrite=self.overwrite
+            )
         logger.info(f"New RiskAssessments on {client.name}: {created:,}.")
 
 
@@ -84,8 +91,10 @@ def _to_file(risks: Risks, draft: Path | None) -> None:
         write_table(risks.table, draft)
 
 
-def _server(location: object) -> tuple[str, str] | None:
-    """Return the scheme and host of an HTTP URL."""
-    if not isinstance(location, str) or not location.lower().startswith(("http://", "https://")):
-        return None
-    return urlsplit(location.lower())[:2]
+def _is_server(location: object) -> bool:
+    return isinstance(location, str) and location.lower().startswith(("http://", "https://"))
+
+
+def _is_within(url: str, base: str) -> bool:
+    """One host can serve several hospitals, each under a path of its own."""
+    return f"{url.partition('?')[0]}/".lower().startswith(f"{base.rstrip('/')}/".lower())

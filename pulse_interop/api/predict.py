@@ -82,7 +82,7 @@ class Model:
                     scores = scorer.at_hours(asked, stay_ids)
             risks = scorer.risks(scores)
             risks = replace(risks, table=risks.identified) if moment else risks
-            write(risks)
+            write(risks.reached() if destination.keeps_rows and not moment else risks)
         return scores.frame(risks.table)
 
     def embed(

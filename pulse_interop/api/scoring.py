@@ -80,8 +80,14 @@ class Scorer:
         for doubt in feed.doubts:
             logger.warning(doubt)
 
-        is_asked = pc.is_in(stays["stay_id"], self._chosen(stay_ids)["stay_id"].combine_chunks())
-        rows = np.flatnonzero(is_asked)
+        trained = self.model.hours_for(self.tasks)
+        if all(first == last for first, last in trained.spans):
+            logger.warning(
+                f"{self.model.name} was trained only for {trained.phrase()}, and hardly any stay "
+                "is there at one moment. Fine-tune it with --hours all."
+            )
+
+        rows = _asked_rows(stays, stay_ids)
         # A model that does not know how its variables were charted keeps to the coarser guard.
         withheld = feed.withheld if self.model.charting else None
         scores = current._scores(stays, rows, hours[rows], dropped, withheld)
@@ -146,6 +152,17 @@ class Scorer:
             ),
         }
         return Scores(each, found, basis)
+
+
+def _asked_rows(current: pa.Table, stay_ids: Iterable[object] | None) -> Integers:
+    """A source is read only for its current stays, so an id that it lacks may yet be right."""
+    if stay_ids is None:
+        return np.arange(len(current))
+    asked = set(as_names(stay_ids))
+    rows = np.flatnonzero([name in asked for name in current["stay_id"].to_pylist()])
+    if absent := len(asked) - len(rows):
+        logger.warning(f"Stays that were asked for, but are not in the ICU then: {absent:,}.")
+    return rows
 
 
 def _window(task: str) -> dict[str, object] | None:

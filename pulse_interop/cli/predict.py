@@ -100,8 +100,8 @@ def _summary(risks: pd.DataFrame) -> dict[str, Any]:
     if len(given):
         summary |= {f"median_{name}": given[name].median() for name in ("events", "variables")}
     for name in ("time", "newest_data"):
-        if name in risks and risks[name].notna().any():
-            summary[name] = risks[name].max().isoformat()
+        if name in risks:
+            summary[name] = risks[name].max().isoformat() if risks[name].notna().any() else None
     return summary
 
 

@@ -10,7 +10,6 @@ from typing import Any, Final
 
 from fhir.resources.R4B.riskassessment import RiskAssessment
 
-from pulse_interop.adapters.registry import adapter_type
 from pulse_interop.exports.risks import Outcome, Risks
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.streams import batched
@@ -26,14 +25,24 @@ _TRANSACTION_ENTRIES: Final = 500
 def write_risk_assessments(risks: Risks, path: Path) -> None:
     """Write NDJSON with a resource for each row."""
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(resource) + "\n" for resource in risk_assessments(risks))
+        file.writelines(json.dumps(one) + "\n" for one in _resources(risks, risks.has_fhir_ids))
 
 
-def send_risk_assessments(risks: Risks, transaction: Callable[[Resource], Resource]) -> int:
-    """Create on a server the resources that it lacks, and return how many those were."""
-    created = 0
-    for resources in batched(risk_assessments(risks), _TRANSACTION_ENTRIES, lambda _: 1):
-        entries = list(map(_created_if_absent, resources))
+def send_risk_assessments(
+    risks: Risks,
+    transaction: Callable[[Resource], Resource],
+    *,
+    is_another_server: bool,
+    overwrite: bool,
+) -> int:
+    """Create on a server the resources that it lacks, and return how many those were.
+
+    `is_another_server` says that the stays were read from a different one, whose ids mean nothing
+    here. Only `overwrite` replaces a resource that is there.
+    """
+    created, by_reference = 0, risks.has_fhir_ids and not is_another_server
+    for resources in batched(_resources(risks, by_reference), _TRANSACTION_ENTRIES, lambda _: 1):
+        entries = [_entry(resource, overwrite) for resource in resources]
         answer = transaction({"resourceType": "Bundle", "type": "transaction", "entry": entries})
         statuses = [one.get("response", {}).get("status", "") for one in answer.get("entry", [])]
         if len(statuses) != len(entries) or not all(one.startswith("2") for one in statuses):
@@ -45,24 +54,27 @@ def send_risk_assessments(risks: Risks, transaction: Callable[[Resource], Resour
     return created
 
 
-def _created_if_absent(resource: Resource) -> Resource:
+def _entry(resource: Resource, overwrite: bool) -> Resource:
     """Most servers choose ids themselves, so a resource is known by its identifier."""
     name = resource.pop("id")
     search = f"identifier={_SYSTEM}risk|{name}"
     request = {"method": "POST", "url": "RiskAssessment", "ifNoneExist": search}
+    if overwrite:
+        request = {"method": "PUT", "url": f"RiskAssessment?{search}"}
     return {"fullUrl": f"urn:uuid:{name}", "resource": resource, "request": request}
 
 
-def risk_assessments(risks: Risks) -> Iterator[Resource]:
+def _resources(risks: Risks, by_reference: bool) -> Iterator[Resource]:
     coding = {"system": f"{_SYSTEM}model", "version": risks.model_version}
     method = {
         "coding": [coding | {"code": _code(risks.model)}],
         "text": f"pulse-interop model {risks.model}, version {risks.model_version}",
     }
-    has_fhir_ids = _has_fhir_ids(risks.source)
+    has_fhir_ids = risks.has_fhir_ids
     for batch in risks.identified.to_batches(10_000):
         for row in batch.to_pylist():
-            resource = _assessment(row, risks.outcomes, method) | _whose(row, has_fhir_ids)
+            resource = _assessment(row, risks.outcomes, method)
+            resource |= _whose(row, has_fhir_ids, by_reference)
             RiskAssessment.model_validate(resource)
             yield resource
 
@@ -121,28 +133,20 @@ def _date_time(time: datetime) -> str:
     return time.isoformat() if time.tzinfo else time.date().isoformat()
 
 
-def _whose(row: dict[str, Any], has_fhir_ids: bool) -> Resource:
+def _whose(row: dict[str, Any], has_fhir_ids: bool, by_reference: bool) -> Resource:
     # In FHIR, an Encounter's second ICU stay is "<encounter>#2".
     stay = re.sub(r"(?<=.)#\d+$", "", row["stay_id"]) if has_fhir_ids else row["stay_id"]
     return {
-        "subject": _reference("Patient", row["patient_id"], has_fhir_ids),
-        "encounter": _reference("Encounter", stay, has_fhir_ids),
+        "subject": _reference("Patient", row["patient_id"], by_reference),
+        "encounter": _reference("Encounter", stay, by_reference),
     }
 
 
-def _reference(kind: str, name: str, has_fhir_ids: bool) -> Resource:
+def _reference(kind: str, name: str, by_reference: bool) -> Resource:
     """On a FHIR server, another system's id may be that of somebody else."""
-    if has_fhir_ids and _FHIR_ID.fullmatch(name):
+    if by_reference and _FHIR_ID.fullmatch(name):
         return {"reference": f"{kind}/{name}"}
     return {"type": kind, "identifier": {"system": f"{_SYSTEM}{kind.lower()}", "value": name}}
-
-
-def _has_fhir_ids(source: str) -> bool:
-    try:
-        return adapter_type(source).has_fhir_ids
-    except InputError:
-        # A dataset outlives the plugin that read it.
-        return False
 
 
 def _code(text: str) -> str:

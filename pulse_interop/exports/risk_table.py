@@ -46,7 +46,7 @@ def write_risk_table(risks: Risks, url: str, name: str, source: object, *, overw
 def _write(risks: Risks, engine: sa.Engine, name: str, overwrite: bool) -> int:
     rows = list(_rows(risks))
     schema, _, own_name = name.rpartition(".")
-    table = _new_table(own_name, schema or None, rows)
+    table = _new_table(own_name, schema or None, rows, risks.has_fhir_ids)
     with engine.begin() as connection:
         if sa.inspect(connection).has_table(table.name, table.schema):
             table = _existing(connection, table)
@@ -54,6 +54,7 @@ def _write(risks: Risks, engine: sa.Engine, name: str, overwrite: bool) -> int:
             table.create(connection)
         if not rows:
             return 0
+        _require_same_clock(connection.dialect, table, rows)
         _type_ids(rows, table)
         stored = _stored_keys(connection, table, rows)
         if overwrite and (replaced := [row for row in rows if _key(row) in stored]):
@@ -80,9 +81,13 @@ def _rows(risks: Risks) -> Iterator[Row]:
             yield about | {"task": outcome.column, "risk": row[outcome.column]}
 
 
-def _new_table(name: str, schema: str | None, rows: list[Row]) -> sa.Table:
-    """Ids that are integers are stored so, to be joined to the source's tables with no cast."""
-    ids = {column: sa.BigInteger() if _are_integers(rows, column) else _NAME for column in _IDS}
+def _new_table(name: str, schema: str | None, rows: list[Row], has_fhir_ids: bool) -> sa.Table:
+    """Ids that are integers are stored so, to be joined to the source's tables with no cast.
+
+    FHIR's are always text: after stay 123 comes 123#2, if that patient returns to the ICU.
+    """
+    integers = [] if has_fhir_ids else [column for column in _IDS if _are_integers(rows, column)]
+    ids = {column: sa.BigInteger() if column in integers else _NAME for column in _IDS}
     time = sa.DateTime(timezone=any(row["time"].tzinfo for row in rows))
     types: dict[str, sa.types.TypeEngine[Any]] = {
         **ids,
@@ -111,6 +116,21 @@ def _existing(connection: sa.Connection, wanted: sa.Table) -> sa.Table:
             f"column {missing[0]}. Name a new table, such as --table results.risk."
         )
     return found
+
+
+def _require_same_clock(dialect: sa.Dialect, table: sa.Table, rows: list[Row]) -> None:
+    """Beside local times, a UTC one would be misread, or be taken for a row that is there."""
+    knows_zones = len({sa.DateTime(timezone=one).compile(dialect) for one in (True, False)}) > 1
+    has_zone = getattr(table.c["time"].type, "timezone", False)
+    if knows_zones and has_zone != bool(rows[0]["time"].tzinfo):
+        raise InputError(
+            f"{table.fullname} keeps times with {'a' if has_zone else 'no'} zone, and these have "
+            + (
+                "none. Name it, as in --set timezone=America/Chicago."
+                if has_zone
+                else "one. Name a new table."
+            )
+        )
 
 
 def _are_integers(rows: list[Row], column: str) -> bool:

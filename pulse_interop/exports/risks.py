@@ -1,12 +1,13 @@
 """Risks, with all that a reader elsewhere needs to know of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import pyarrow as pa
 
+from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
 from pulse_interop.schemas.moment import clock_times
 from pulse_interop.tasks.question import Definition
@@ -37,6 +38,9 @@ def _period(definition: Mapping[str, Any]) -> tuple[str, tuple[float, float] | N
             return f"within {days:g} days of admission to hospital", None
         case {"type": "readmission", "days": days}:
             return f"within {days:g} days of leaving the ICU", None
+        case {"type": "remaining_stay", "at_most": limit}:
+            place = "hospital" if definition.get("hospital") else "the ICU"
+            return f"in hours until leaving {place}, up to {limit:g}", None
         case {"outcome": "died_in_hospital"} | {"hospital": True} | {"type": "phenotype"}:
             return "in this hospital stay", None
         case {"type": _}:
@@ -55,6 +59,24 @@ class Risks:
     model_version: str
     # The adapter that read the stays.
     source: str
+
+    @property
+    def has_fhir_ids(self) -> bool:
+        # Imported here: a host that only predicts on datasets may lack the conversion stack.
+        from pulse_interop.adapters.registry import adapter_type
+
+        try:
+            return adapter_type(self.source).has_fhir_ids
+        except InputError:
+            # A dataset outlives the plugin that read it.
+            return False
+
+    def reached(self) -> Self:
+        """Leave out each hour that an open stay's record has not got to yet."""
+        recorded = self.stays["observed_until"].fill_null(0).to_numpy() * 24
+        is_open = self.stays["los"].is_null().to_numpy()
+        kept = ~is_open | (self.table["hour"].to_numpy() <= recorded + 1e-6)
+        return replace(self, table=self.table.filter(kept), stays=self.stays.filter(kept))
 
     @cached_property
     def identified(self) -> pa.Table:

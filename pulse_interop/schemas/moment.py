@@ -56,6 +56,8 @@ class Moment:
         """Return the stays that had begun and not ended, and the hours since their admission."""
         hours = self.hours_since_admission(dataset)
         stays = dataset.stay_table
+        if undated := (np.isnan(hours) & stays["los"].is_null().to_numpy()).sum():
+            logger.warning(f"Open stays with no time of admission, and so no row: {undated:,}.")
         left, died = (stays[name].to_numpy() * 24 for name in ("los", "death_offset"))
         current = (hours > 0) & ~(np.round(np.fmin(left, died) - hours, 9) <= 0)
         return stays.filter(current), hours[current]
@@ -102,8 +104,13 @@ class Moment:
 
 
 def clock_times(stays: pa.Table, hours: npt.NDArray[np.float64]) -> pa.Array:
-    """Return the times so many hours after each admission, in UTC if every stay has a zone."""
-    elapsed = np.rint(hours * 3_600e6).astype("timedelta64[us]")
-    zone = "UTC" if len(stays) and not stays["utc_offset"].null_count else None
-    times = stays["admitted_at"].to_numpy() + elapsed
+    """Return the times so many hours after each admission.
+
+    They are in UTC if every admission has a zone, and otherwise all on the site's clock.
+    """
+    admitted, offsets = stays["admitted_at"].to_numpy(), stays["utc_offset"].to_numpy()
+    dated = offsets[~np.isnat(admitted)]
+    zone = "UTC" if len(dated) and not np.isnan(dated).any() else None
+    ahead = hours if zone else hours + np.nan_to_num(offsets) / 60
+    times = admitted + np.rint(ahead * 3_600e6).astype("timedelta64[us]")
     return pa.array(times, pa.timestamp("us"), from_pandas=True).cast(pa.timestamp("us", zone))

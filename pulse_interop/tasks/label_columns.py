@@ -12,7 +12,7 @@ from pulse_interop.schemas.labels import KEYS, Target, targets
 from pulse_interop.tables import NUMBER, YES_OR_NO, categories_in, typed_table
 from pulse_interop.tasks.forecasts import Forecast
 from pulse_interop.tasks.phenotypes import phenotype_names
-from pulse_interop.tasks.question import MAX_CLASSES, TASK_NAME
+from pulse_interop.tasks.question import MAX_CLASSES, OTHER_COLUMNS, TASK_NAME
 
 # Any other column of fractions is more likely a measurement that was left in than a task.
 _REGRESSIONS: Final = ("remaining_los",)
@@ -53,6 +53,11 @@ def typed_labels(table: pa.Table, tasks: Sequence[str], name: str) -> pa.Table:
             raise InputError(f"{name} has no task {task}. It has: {', '.join(by_task)}.")
         if not (re.fullmatch(TASK_NAME, task) or Forecast.parse(task)):
             raise InputError(f"{name}: name the column {task!r} with letters, digits and _ only.")
+        if task in OTHER_COLUMNS:
+            raise InputError(
+                f"{name}: no task can be named {task}. Rename that column or, if it is no task, "
+                "name the others in --tasks."
+            )
         target, values = _typed_task(task, table.select(columns), name)
         labels = labels.append_column(target.field, pa.array(values, target.field.type))
     return labels

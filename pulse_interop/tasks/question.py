@@ -14,6 +14,11 @@ Definition: TypeAlias = Mapping[str, object]
 USUAL_GAP: Final = 12
 TASK_NAME: Final = r"[a-z][a-z0-9_]*"
 MAX_CLASSES: Final = 20
+# No task may have one of these names, since `predict` puts such a column beside the risks.
+OTHER_COLUMNS: Final = (
+    *("stay_id", "patient_id", "hospital_stay_id", "time", "hour", "events", "variables"),
+    *("reason", "dropped", "newest_data", "model", "model_version"),
+)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from pulse_interop.tasks.definitions import (
 )
 from pulse_interop.tasks.derived import DERIVED
 from pulse_interop.tasks.forecasts import Forecast
-from pulse_interop.tasks.question import USUAL_GAP, Definition
+from pulse_interop.tasks.question import OTHER_COLUMNS, USUAL_GAP, Definition
 from pulse_interop.tasks.times import MAX_HOURS
 
 MAX_BYTES = 1_000_000
@@ -170,7 +170,7 @@ def _problem(error: ErrorDetails) -> str:
 
 def _check_names(name: str, file: TaskFile, others: TaskFile) -> None:
     # A model's head is found by name, so one name must never mean two things.
-    taken = {"stay_id", "hour", "all", *builtin().tasks, *others.tasks} & set(file.tasks)
+    taken = {*OTHER_COLUMNS, "all", *builtin().tasks, *others.tasks} & set(file.tasks)
     taken |= {*others.groups, *others.scores, *variables(), *DERIVED} & {*file.groups, *file.scores}
     taken |= set(file.groups) & set(file.scores)
     if taken:

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,6 +14,8 @@ import pulse_interop as pi
 from pulse_interop.cli import app
 from pulse_interop.inspection.dropped import dropped_results
 from pulse_interop.inspection.feed import check_feed
+from pulse_interop.tasks.label_files import LabelFile
+from pulse_interop.tasks.question import OTHER_COLUMNS
 from tests.api.icu import DEATH, MORNING, icu, model, save
 
 HOUR = timedelta(hours=1)
@@ -181,3 +184,30 @@ def test_a_scheduler_gets_an_exit_code_and_a_summary(tmp_path):
     assert (code, summary["reasons"]) == (3, {"no vital sign for 4 hours": 20})
     code, summary, empty = run(MORNING - 300 * HOUR)
     assert (code, summary["stays"], len(empty), list(empty)) == (0, 0, 0, list(risks))
+    assert summary["time"] is summary["newest_data"] is None
+
+
+def test_a_stay_that_is_asked_for_but_not_in_the_icu_has_no_row(caplog):
+    assert score(icu(3), stay_ids=[102, 7])["stay_id"].tolist() == ["102"]
+    assert "not in the ICU then: 1" in caplog.text
+
+
+def test_where_only_some_stays_have_a_zone_every_time_is_on_the_sites_clock():
+    tables = icu(2)
+    for table in tables.values():
+        zone = table["stay_id"].map({101: "+09:00", 102: ""})
+        for name in {"admitted_at", "time", "known_time"} & set(table):
+            table[name] = table[name].astype(str) + zone
+    assert score(tables)["time"].tolist() == [MORNING, MORNING]
+
+
+def test_a_model_of_one_hour_says_why_it_scores_nobody(caplog):
+    released = pi.load_model(Path(__file__).parents[1] / "released/0.2.0/tiny")
+    assert released.predict(icu(2), source="table", at=MORNING)["reason"].notna().all()
+    assert "Fine-tune it with --hours all" in caplog.text
+
+
+def test_no_task_takes_the_name_of_a_column_beside_the_risks():
+    assert set(score(icu(1))) == {DEATH, *OTHER_COLUMNS}
+    with pytest.raises(pi.InputError, match="no task can be named dropped"):
+        LabelFile.read(pd.DataFrame({"stay_id": [1, 2], "dropped": [0, 1]}))

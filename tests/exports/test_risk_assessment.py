@@ -71,20 +71,21 @@ def test_other_sources_ids_are_identifiers_and_stay_whole(tmp_path):
         assert "No risk: under 10 events" in resource["note"][0]["text"]
 
 
-def test_one_servers_token_is_never_sent_to_another(monkeypatch):
+def test_one_servers_token_and_references_are_never_sent_to_another(monkeypatch):
     monkeypatch.setenv("FHIR_TOKEN", "for-the-source")
     monkeypatch.setenv("FHIR_OUT_TOKEN", "for-the-results")
     received = []
 
     def accept(handler):
         entries = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))["entry"]
-        received.append(handler.headers["Authorization"])
+        subject = entries[0]["resource"]["subject"]
+        received.append((handler.headers["Authorization"], "reference" in subject))
         created = [{"response": {"status": "201 Created"}} for _ in entries]
         handler.send(200, {"resourceType": "Bundle", "entry": created})
 
     monkeypatch.setattr(Handler, "do_POST", accept, raising=False)
     resources = fhir.resources(synthetic_hospital(1))
     with serving(resources, token="for-the-source") as source, serving([]) as other:
-        for out in (other.url, source.url):
+        for out in (other.url, f"{source.url}/tenant", source.url):
             model().predict(source.url, source="fhir", out=out)
-    assert received == ["Bearer for-the-results", "Bearer for-the-source"]
+    assert received == [*[("Bearer for-the-results", False)] * 2, ("Bearer for-the-source", True)]

@@ -155,3 +155,31 @@ def test_mariadb_gives_the_same_risks_and_takes_them_back_once(mariadb, warehous
     given = risks.dropna(subset=DEATH)
     assert len(stored) == len(given) > 2
     assert dict(stored) == dict(zip(given["stay_id"].map(int), given[DEATH], strict=True))
+
+
+def test_an_hour_that_a_stay_has_not_reached_is_left_for_a_later_run(tmp_path):
+    tables = icu(1)
+    events, admitted = tables["events"], tables["stays"]["admitted_at"][0]
+    options = {"source": "table", "hours": 24, "out": f"sqlite:///{tmp_path}/r.db", "table": "risk"}
+    for hour in (10, 22, 26):
+        so_far = events[events["time"] < admitted + timedelta(hours=hour)]
+        risks = model().predict(tables | {"events": so_far}, **options)
+    with closing(sqlite3.connect(tmp_path / "r.db")) as database:
+        assert database.execute("SELECT risk FROM risk").fetchall() == [(risks[DEATH][0],)]
+
+
+def test_fhirs_ids_stay_text_so_that_a_return_to_the_icu_can_be_written(tmp_path):
+    site = pi.convert("table", icu(1))
+    site = replace(site, manifest=replace(site.manifest, source="fhir"))
+    model().predict(site, at=MORNING, out=f"sqlite:///{tmp_path}/r.db", table="risk")
+    with closing(sqlite3.connect(tmp_path / "r.db")) as database:
+        assert database.execute("SELECT stay_id FROM risk").fetchall() == [("101",)]
+
+
+@pytest.mark.parametrize("zones", [({}, {"timezone": "Asia/Tokyo"}), ({"timezone": "UTC"}, {})])
+def test_local_times_and_instants_never_share_a_table(warehouse, zones):
+    options = {"source": "table", "at": MORNING, "out": warehouse}
+    options["table"] = f"scores.zoned_{len(zones[0])}"
+    model().predict(icu(1), **options, **zones[0])
+    with pytest.raises(pi.InputError, match="zone, and these have"):
+        model().predict(icu(1), **options, **zones[1])

@@ -51,6 +51,11 @@ def test_medplum_accepts_the_risks_and_gets_each_only_once(medplum):
     assert sorted(percents) == pytest.approx(sorted(risks[DEATH] * 100))
     model().predict(icu(3), **options)
     assert stored() == first
+    silent = icu(3) | {"events": icu(3)["events"].query("code == 'lact'")}
+    model().predict(silent, overwrite=True, **options)
+    assert {one["id"]: one["status"] for one in stored()} == {
+        one["id"]: "cancelled" for one in first
+    }
 
     # With references, periods that end, and a stay that has no risk.
     own = pi.load_model().predict(
