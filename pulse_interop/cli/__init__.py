@@ -19,8 +19,8 @@ from pulse_interop.cli import (
     recalibrate,
     train,
 )
-from pulse_interop.cli.usage import Command, Group, without_passwords
-from pulse_interop.schemas.errors import InputError
+from pulse_interop.cli.usage import Command, Group
+from pulse_interop.schemas.errors import InputError, without_passwords
 
 # Plain help, since rich's takes longer to load than all else; and no locals in tracebacks, since
 # they may hold patient data or a password.

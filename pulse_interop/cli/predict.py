@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final
 import typer
 
 from pulse_interop.cli import options
-from pulse_interop.cli.usage import without_passwords
+from pulse_interop.schemas.errors import without_passwords
 
 if TYPE_CHECKING:
     import pandas as pd

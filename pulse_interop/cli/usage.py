@@ -1,16 +1,10 @@
 """Messages about a mistyped command, which end up in logs and so must not repeat a secret."""
 
-import re
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-_IN_URL = re.compile(r"(://[^/\s:]*:)\S*(?=@)")
-_IN_PAIR = re.compile(r"((?:password|pwd|token|secret)=)[^&;\s]+", re.IGNORECASE)
-
-
-def without_passwords(message: str) -> str:
-    return _IN_PAIR.sub(r"\1***", _IN_URL.sub(r"\1***", message))
+from pulse_interop.schemas.errors import without_passwords
 
 
 class Group(TyperGroup):

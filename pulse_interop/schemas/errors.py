@@ -1,7 +1,15 @@
 """The errors that users can act on."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_IN_URL = re.compile(r"(://[^/\s:]*:)\S*(?=@)")
+_IN_PAIR = re.compile(r"((?:password|pwd|token|secret)=)[^&;\s]+", re.IGNORECASE)
+
+
+def without_passwords(message: str) -> str:
+    return _IN_PAIR.sub(r"\1***", _IN_URL.sub(r"\1***", message))
 
 
 class InputError(Exception):
@@ -9,6 +17,9 @@ class InputError(Exception):
 
     The command line prints it without a traceback, so it never holds a password or token.
     """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 class TransientError(InputError):

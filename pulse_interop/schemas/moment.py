@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone
 from typing import Final, Self
 from zoneinfo import ZoneInfo
 
@@ -39,8 +39,8 @@ class Moment:
             # A whole minute, so that a run that is repeated at once gives the same rows.
             return cls(datetime.now().astimezone().replace(second=0, microsecond=0), is_now=True)
         try:
-            if ":" in text:
-                return cls(datetime.fromisoformat(text))
+            if ":" in text and MINYEAR < (time := datetime.fromisoformat(text)).year < MAXYEAR:
+                return cls(time)
         except ValueError:
             pass
         raise InputError(

@@ -81,7 +81,7 @@ def test_now_is_doubted_where_the_sites_clock_is_ahead_of_this_one():
     assert score(icu(until=datetime.now()), "now")[DEATH].count() == 20
 
 
-@pytest.mark.parametrize("at", ["yesterday", "2150-03-10", "10/03/2150 08:00"])
+@pytest.mark.parametrize("at", ["yesterday", "2150-03-10", "10/03/2150 08:00", "9999-12-31T23:59Z"])
 def test_a_moment_that_is_unclear_is_refused(at):
     with pytest.raises(pi.InputError, match="such as 2150-03-10T08:00"):
         score(icu(1), at)
@@ -211,3 +211,16 @@ def test_no_task_takes_the_name_of_a_column_beside_the_risks():
     assert set(score(icu(1))) == {DEATH, *OTHER_COLUMNS}
     with pytest.raises(pi.InputError, match="no task can be named dropped"):
         LabelFile.read(pd.DataFrame({"stay_id": [1, 2], "dropped": [0, 1]}))
+
+
+def test_an_open_stay_with_a_placeholder_end_is_scored_and_one_with_no_start_is_named(caplog):
+    tables = icu(3)
+    tables["stays"].loc[0, "discharged_at"] = datetime(1900, 1, 1)
+    tables["stays"].loc[1, "admitted_at"] = None
+    assert score(tables).dropna(subset=DEATH)["stay_id"].tolist() == ["101", "103"]
+    assert "no admission time, which get no risk: 1" in caplog.text
+
+
+def test_a_url_in_the_wrong_place_is_quoted_without_its_password():
+    with pytest.raises(pi.InputError, match=r"reader:\*\*\*@db"):
+        pi.load_model("postgresql://reader:hunter2@db/cdm")

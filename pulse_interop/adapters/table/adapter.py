@@ -100,10 +100,15 @@ class Table(TabularAdapter[TableOptions]):
             return None
         # A day for the time zone, and one for an end that is a date.
         margin = timedelta(days=2)
-        is_near = pc.field("admitted_at", "time") <= self.moment + margin
+        start = pc.field("admitted_at", "time")
+        is_near = start.is_null() | (start <= self.moment + margin)
         if "discharged_at" in stays.column_names:
             end = pc.field("discharged_at", "time")
-            is_near &= end.is_null() | (end >= self.moment - margin)
+            # An open stay may have a placeholder for its end, or the time of the last extract.
+            earlier = stays.filter(end < self.moment)["discharged_at"]
+            last_end = pc.max(pc.struct_field(earlier, "time"))
+            may_be_open = end.is_null() | (end < start) | (end == last_end)
+            is_near &= may_be_open | (end >= self.moment - margin)
         key = "patient_id" if "patient_id" in stays.column_names else "stay_id"
         # A patient's earlier rows may be parts of the current stay.
         return stays.filter(pc.is_in(stays[key], stays.filter(is_near)[key]))

@@ -110,6 +110,8 @@ def harmonize_stays(adapter: Adapter[Any]) -> Admissions:
     visits = with_recorded_deaths(visits, raw, with_all_columns(deaths, RAW_DEATHS), times)
     visits = _usable(visits.with_columns(sex=_sexes(raw["sex"])), dropped)
     if adapter.moment:
+        if unplaced := dropped["no admission time"]:
+            logger.warning(f"Stays with no admission time, which get no risk: {unplaced:,}.")
         visits = _chosen_about(adapter.moment, visits)
     stays, members = merge_visits(visits, options.transfer_gap)
     if stays.is_empty():

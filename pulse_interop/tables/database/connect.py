@@ -24,7 +24,7 @@ _DRIVER_PACKAGES: Final = {"MySQLdb": "mysqlclient", "mysql": "mysql-connector-p
 
 def connect(location: str | sa.URL | sa.Engine) -> Reader:
     if isinstance(location, sa.Engine):
-        if isinstance(location.pool, sa.SingletonThreadPool):
+        if isinstance(location.pool, sa.pool.SingletonThreadPool):
             raise InputError(
                 "An SQLite database in memory cannot be read, since each thread would see an empty "
                 "one. Save it as a file, or give its tables as a dict of frames."
