@@ -22,6 +22,8 @@ from pulse_interop.adapters.fhir.times import first_instant, moment
 from pulse_interop.schemas.errors import InputError
 
 _BATCH_RESOURCES: Final = 5_000
+# Of one resource. Whether Arrow takes a longer line depends on its release.
+_MOST_BYTES: Final = 2**20
 _MOST_SAMPLES: Final = 100_000
 # Resources with these elements are rewritten in Python before Arrow reads them.
 _REWRITTEN: Final = ("contained", "valueSampledData", "medication")
@@ -54,6 +56,9 @@ class EventParser:
 
     def parse(self, lines: bytes | memoryview) -> pa.Table | None:
         """Return the resources, or None if some are not plain R4 resources of this type."""
+        ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
+        if np.diff(ends, prepend=0, append=len(lines)).max() > _MOST_BYTES:
+            return None
         if not self._met and not self._whole:
             # Most elements are met in the first lines, where starting again costs little.
             self._read(bytes(lines[: 2**16]).rpartition(b"\n")[0])
