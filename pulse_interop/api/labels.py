@@ -63,7 +63,7 @@ def labels(
         table = as_written(result)
         if draft:
             write_table(flattened(table) if draft.suffix.lower() == ".csv" else table, draft)
-    attrs = {
+    attrs: dict[Any, Any] = {
         "question": result.question.to_json(),
         "hours": question.hours.single or str(question.hours),
         "attrition": result.attrition,

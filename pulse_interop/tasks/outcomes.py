@@ -107,10 +107,9 @@ def _dies_in_hospital(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     died, death = pl.col("died_in_hospital"), in_seconds("death_offset")
     discharge = in_seconds("hospital_discharge_offset")
     # A death that ends a stay with a date alone lies anywhere after `observed_until`.
-    last_seen = pl.when("died_in_icu", death == in_seconds("los")).then(
-        in_seconds("observed_until")
-    )
-    last_seen = pl.coalesce(pl.when(last_seen < death).then(last_seen), _earliest_death())
+    ends_stay = pl.col("died_in_icu") & (death == in_seconds("los"))
+    seen = in_seconds("observed_until")
+    last_seen = pl.when(ends_stay, seen < death).then(seen).otherwise(_earliest_death())
     straddles = (last_seen < death) & ((last_seen < start) | ((last_seen < end) & (end < death)))
     return (
         pl.when(died)
