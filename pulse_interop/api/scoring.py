@@ -63,7 +63,7 @@ class Scorer:
     def at_hours(self, hours: Hours | None, stay_ids: Iterable[object] | None = None) -> Scores:
         stays = self._chosen(stay_ids)
         rows, now = eligibility.schedule(self.model, stays, hours)
-        dropped = dropped_results(self.model, self.dataset, stays)
+        dropped = dropped_results(self.model, self.dataset, stays, now.max(initial=0))
         return self._scores(stays, rows, now, dropped, None)
 
     def at_moment(self, moment: Moment, stay_ids: Iterable[object] | None = None) -> Scores:

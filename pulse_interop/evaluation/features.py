@@ -12,9 +12,10 @@ from pulse_interop.model.hourly.history import History
 from pulse_interop.model.hourly.statistics import statistics
 from pulse_interop.model.readings import runs
 from pulse_interop.model.stays import Floats, Integers
-from pulse_interop.model.vocabulary import KnownVariable, Vocabulary, places
+from pulse_interop.model.vocabulary import KnownVariable, Vocabulary
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import places
 from pulse_interop.schemas.variables import variables
 from pulse_interop.training.metrics import Array
 
@@ -115,7 +116,7 @@ def _shards(dataset: Dataset) -> Iterator[pa.Table]:
     """Yield the events, with each `stay_id` as the stay's row in the stay table."""
     stay_ids = dataset.stay_table["stay_id"].combine_chunks()
     flags = [one.name for one in variables().values() if one.zero_is_absent]
-    for shard in dataset.clinical_shards(["stay_id", "event", "value", *_TIMES], encoded=True):
+    for shard in dataset.clinical_shards(["stay_id", "event", "value", *_TIMES]):
         # A treatment's 0 says that it was not given. For a rate, that is a reading like any other.
         given = (places(shard["event"], flags) < 0) | (shard["value"].to_numpy() != 0)
         stay = places(shard["stay_id"], stay_ids).astype(np.int64)

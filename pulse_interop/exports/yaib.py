@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from pulse_interop.exports.frames import integer_ids, write_frame
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import numbered, only_variables
 from pulse_interop.tasks.cohorts import CUT_COLUMNS, YAIB_STATIC, yaib_hourly_variables
-from pulse_interop.tasks.encoded import numbered, only_variables
 from pulse_interop.tasks.outcomes import in_seconds
 from pulse_interop.tasks.times import HOUR
 

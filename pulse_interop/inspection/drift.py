@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from pulse_interop.inspection.suppression import MIN_CELL_SIZE, is_small
 from pulse_interop.model.charting import Charting, measurement_batches
 from pulse_interop.model.stays import Floats, Integers
-from pulse_interop.model.vocabulary import places
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import places
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
 

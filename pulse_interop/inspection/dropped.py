@@ -21,7 +21,9 @@ FAR_BEYOND: Final = "far beyond anything in training"
 _STAY_HOURS: Final = 4 * MAX_HOURS
 
 
-def dropped_results(model: TrainedModel, dataset: Dataset, stays: pa.Table) -> pd.DataFrame:
+def dropped_results(
+    model: TrainedModel, dataset: Dataset, stays: pa.Table, hours: float = np.inf
+) -> pd.DataFrame:
     """List the `stay` (a row of `stays`), `variable`, `reason` and `known_hour` of each."""
     read = model.tokenizer.variables
     read = [*read, *gcs.NORMAL_PARTS] if gcs.TOTAL in read else read
@@ -33,13 +35,15 @@ def dropped_results(model: TrainedModel, dataset: Dataset, stays: pa.Table) -> p
         "known_hour": pc.multiply(listed["known_offset"], 24),
     }
     in_conversion: pd.DataFrame = pa.table(columns).drop_null().to_pandas()
-    return pd.concat([in_conversion, *_far_beyond(model, dataset, stays)], ignore_index=True)
+    return pd.concat([in_conversion, *_far_beyond(model, dataset, stays, hours)], ignore_index=True)
 
 
-def _far_beyond(model: TrainedModel, dataset: Dataset, stays: pa.Table) -> list[pd.DataFrame]:
+def _far_beyond(
+    model: TrainedModel, dataset: Dataset, stays: pa.Table, hours: float
+) -> list[pd.DataFrame]:
     limits = {name: charting.limits for name, charting in model.charting.items()}
     found = []
-    for values in measurement_batches(dataset, stays) if limits else ():
+    for values in measurement_batches(dataset, stays, hours) if limits else ():
         variable = values["variable"].cat
         each = np.array([limits.get(name, (-np.inf, np.inf)) for name in variable.categories])
         low, high = each[variable.codes].T

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pulse_interop.model.vocabulary import places
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import places
 from pulse_interop.schemas.variables import variables
 
 # Vital signs come every few hours, and routine labs every day or two.
@@ -88,14 +88,16 @@ def measurements(dataset: Dataset, stays: pa.Table) -> pd.DataFrame:
     return pd.concat(measurement_batches(dataset, stays), ignore_index=True)
 
 
-def measurement_batches(dataset: Dataset, stays: pa.Table) -> Iterable[pd.DataFrame]:
+def measurement_batches(
+    dataset: Dataset, stays: pa.Table, hours: float = np.inf
+) -> Iterable[pd.DataFrame]:
     names = [name for name, variable in variables().items() if not variable.is_treatment]
     stay_ids = stays["stay_id"].combine_chunks()
     columns = ["stay_id", "event", "value", "offset", "known_offset"]
-    for shard in dataset.clinical_shards(columns, encoded=True):
+    for shard in dataset.clinical_shards(columns, stay_ids=stay_ids, variables=names, hours=hours):
         stay, variable = places(shard["stay_id"], stay_ids), places(shard["event"], names)
         value, offset, known = (shard[name].to_numpy() for name in columns[2:])
-        kept = (stay >= 0) & (variable >= 0) & ~np.isnan(value)
+        kept = (variable >= 0) & ~np.isnan(value)
         yield pd.DataFrame(
             {
                 "stay": stay[kept],

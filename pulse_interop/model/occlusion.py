@@ -38,7 +38,13 @@ class Occlusion:
         own = pc.field("stay_id") == stay_id
         read = [name for name in model.tokenizer.variables if name not in withheld]
         chosen = own & pc.field("event").isin(pa.array(read, pa.string()))
-        shards = [EVENTS.empty_table(), *(one.filter(chosen) for one in dataset.clinical_shards())]
+        shards = [
+            EVENTS.empty_table(),
+            *(
+                one.cast(EVENTS).filter(chosen)
+                for one in dataset.clinical_shards(stay_ids=pa.array([stay_id]), variables=read)
+            ),
+        ]
         draw_times = model.tokenizer.settings.draw_times
         self._events = known_at(pa.concat_tables(shards), hour, draw_times=draw_times)
         self._dataset = replace(dataset, stay_table=dataset.stay_table.filter(own), path=None)

@@ -18,10 +18,11 @@ from pulse_interop.model.readings import Readings
 from pulse_interop.model.settings import Augmentation, TokenSettings
 from pulse_interop.model.stays import ENCODED, EncodedStays, Floats, Integers
 from pulse_interop.model.tokens import Basis, Tokens
-from pulse_interop.model.vocabulary import Vocabulary, is_wanted, places
+from pulse_interop.model.vocabulary import Vocabulary, is_wanted
 from pulse_interop.outputs import replacing
 from pulse_interop.schemas.cut import known_at
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import places
 from pulse_interop.schemas.variables import variables
 
 # A model folder of format version 1 does not say how many statistics it reads.
@@ -139,12 +140,13 @@ class Tokenizer(ABC):
         passed = 0
         for dataset, stays in sources:
             stay_ids = stays["stay_id"].combine_chunks()
-            for shard in dataset.clinical_shards(ENCODED.names, encoded=True):
+            for shard in dataset.clinical_shards(
+                ENCODED.names, stay_ids=stay_ids, variables=self.vocabulary.names, hours=hours
+            ):
                 stay = places(shard["stay_id"], stay_ids)
                 variable = places(shard["event"], self.vocabulary.names)
                 offset = shard["offset"].to_numpy()
-                kept = (stay >= 0) & (variable >= 0)
-                kept &= (offset >= self.earliest_offset) & (offset <= hours / 24)
+                kept = (variable >= 0) & (offset >= self.earliest_offset)
                 kept &= (places(shard["event"], flags) < 0) | (shard["value"].to_numpy() != 0)
                 if kept.any():
                     yield self._numbered(shard.filter(kept), stay[kept] + passed, variable[kept])

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -11,10 +11,10 @@ from typing import Any, Final, Self
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pulse_interop.model.settings import TokenSettings
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import places
 from pulse_interop.schemas.variables import variables as dictionary
 
 Names = tuple[str, ...]
@@ -124,16 +124,6 @@ def is_wanted(name: str, settings: TokenSettings) -> bool:
     )
 
 
-def places(
-    column: pa.ChunkedArray, names: Sequence[str | None] | pa.Array
-) -> npt.NDArray[np.int32]:
-    """Return where each row of a dictionary-encoded column is in `names`, or -1."""
-    encoded = column.combine_chunks()
-    found = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).take(encoded.indices)
-    numbers: npt.NDArray[np.int32] = found.fill_null(-1).to_numpy()
-    return numbers
-
-
 def _described(name: str, kind: str, unit: str | None) -> KnownVariable:
     if name in dictionary():
         return KnownVariable(name, dictionary()[name].kind, dictionary()[name].unit)
@@ -150,7 +140,7 @@ def _common_names(
     columns = list({"stay_id", *(column for group in groups for column in group)})
     for dataset, chosen in stays:
         patients = chosen["patient_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-        for shard in dataset.clinical_shards(columns, encoded=True):
+        for shard in dataset.clinical_shards(columns):
             stay = places(shard["stay_id"], chosen["stay_id"].combine_chunks())
             shard = shard.filter(stay >= 0).append_column("patient", [patients[stay[stay >= 0]]])
             for group in groups:

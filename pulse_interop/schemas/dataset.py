@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas import gcs
+from pulse_interop.schemas.encoded import places
 from pulse_interop.schemas.errors import InputError, did_you_mean
 from pulse_interop.schemas.events import AUDIT, DROPPED, EVENTS
 from pulse_interop.schemas.fingerprint import events_digest, fingerprint
@@ -83,11 +85,26 @@ class Dataset:
             )
 
     def clinical_shards(
-        self, columns: Sequence[str] = EVENTS.names, *, encoded: bool = False
+        self,
+        columns: Sequence[str] = EVENTS.names,
+        *,
+        stay_ids: pa.Array | None = None,
+        variables: Sequence[str] | None = None,
+        hours: float = math.inf,
     ) -> Iterator[pa.Table]:
-        """Yield the shards as models and labels read them: with the GCS totals of charted parts."""
-        for shard in self.shards(list({*columns, *gcs.COLUMNS}), encoded=encoded):
-            yield gcs.with_gcs_totals(shard).select(columns)
+        """Yield encoded shards as models and labels read them: with the GCS totals of its parts.
+
+        The keywords leave out the other stays, the other variables and the later events. The GCS's
+        parts stay with its total.
+        """
+        if variables is not None and gcs.TOTAL in variables:
+            variables = [*variables, *gcs.NORMAL_PARTS]
+        for shard in self.shards(list({*columns, *gcs.COLUMNS}), encoded=True):
+            kept = shard["offset"].to_numpy() <= hours / 24
+            for column, wanted in (("stay_id", stay_ids), ("event", variables)):
+                if wanted is not None:
+                    kept &= places(shard[column], wanted) >= 0
+            yield gcs.with_gcs_totals(shard if kept.all() else shard.filter(kept)).select(columns)
 
     def _read(self, file: Path, columns: list[str], encoded: list[str]) -> pa.Table:
         return read_parquet(file, self.manifest.checksums.get(file.name), columns, encoded)
@@ -116,7 +133,7 @@ class Dataset:
         stay_ids = stays["stay_id"].combine_chunks()
         found = [EVENTS.empty_table()]
         for shard in self.shards(encoded=True):
-            found.append(shard.filter(pc.is_in(shard["stay_id"], stay_ids)).cast(EVENTS))
+            found.append(shard.filter(places(shard["stay_id"], stay_ids) >= 0).cast(EVENTS))
         events = pa.concat_tables(found).combine_chunks()
         return replace(self, stay_table=stays, event_shards=[events], path=None)
 

@@ -9,9 +9,9 @@ from typing import Final, Self
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from pulse_interop.schemas.cut import changes, stay_starts
+from pulse_interop.schemas.cut import changes
+from pulse_interop.schemas.encoded import places
 
 Floats = npt.NDArray[np.float64]
 Integers = npt.NDArray[np.int64]
@@ -36,15 +36,20 @@ class _Scores:
     superseded: Floats
 
     @classmethod
-    def of(cls, events: pa.Table, stay: Integers, *names: str) -> Self:
-        is_named = pc.is_in(events["event"], pa.array(names))
-        rows = np.flatnonzero(pc.and_(is_named, events["value"].is_valid()))
-        value, offset, known, superseded = (
-            events[name].take(rows).fill_null(np.inf).to_numpy() for name in COLUMNS[2:]
+    def of(cls, events: pa.Table, rows: Integers) -> Self:
+        own = events.select(COLUMNS).take(rows)
+        stay = np.cumsum(
+            changes(own["stay_id"].combine_chunks().dictionary_encode().indices.to_numpy()),
+            dtype=np.int64,
         )
-        time = stay[rows] * _STAY_SECONDS + np.rint(offset * 86_400).astype(np.int64)
-        order = np.lexsort((-value, time))
-        return cls(rows[order], time[order], value[order], known[order], superseded[order])
+        value, offset, known, superseded = (
+            own[name].fill_null(np.inf).to_numpy() for name in COLUMNS[2:]
+        )
+        time = stay * _STAY_SECONDS + np.rint(offset * 86_400).astype(np.int64)
+        return cls(rows, time, value, known, superseded)[np.lexsort((-value, time))]
+
+    def __getitem__(self, chosen: Integers | npt.NDArray[np.bool_]) -> Self:
+        return type(self)(*(column[chosen] for column in vars(self).values()))
 
     def latest(self, time: Integers, within: int, known_by: Floats) -> Floats:
         """Return the last score up to each time that stood at `known_by`, or NaN."""
@@ -67,12 +72,14 @@ def with_gcs_totals(events: pa.Table) -> pa.Table:
     A total rests only on the parts known by then. One that arrives or is corrected later gives a
     new version of it, so that a record cut at any hour has the same totals.
     """
-    if not pc.any(pc.is_in(events["event"], pa.array(list(NORMAL_PARTS)))).as_py():
+    which = places(events["event"], [*NORMAL_PARTS, TOTAL])
+    rows = np.flatnonzero((which >= 0) & events["value"].is_valid().to_numpy())
+    if not (which[rows] < len(NORMAL_PARTS)).any():
         return events
-    stay = np.cumsum(stay_starts(events), dtype=np.int64)
-    parts = {name: _Scores.of(events, stay, name) for name in NORMAL_PARTS}
-    charted = _Scores.of(events, stay, TOTAL)
-    row, time, known, superseded = _versions(_Scores.of(events, stay, *NORMAL_PARTS, TOTAL))
+    every = _Scores.of(events, rows)
+    *each, charted = (every[which[every.rows] == one] for one in range(len(NORMAL_PARTS) + 1))
+    parts = dict(zip(NORMAL_PARTS, each, strict=True))
+    row, time, known, superseded = _versions(every)
 
     total, has_part = np.zeros(len(time)), np.zeros(len(time), dtype=bool)
     for name, scores in parts.items():
@@ -91,7 +98,7 @@ def with_gcs_totals(events: pa.Table) -> pa.Table:
     }
     copied = events.take(row[added])
     totals = pa.table({name: own.get(name, copied[name]) for name in events.column_names})
-    order = np.argsort(np.concatenate([np.arange(len(events)), row[added]]), kind="stable")
+    order = np.insert(np.arange(len(events)), row[added] + 1, len(events) + np.arange(len(totals)))
     return pa.concat_tables([events, totals.cast(events.schema)]).take(order)
 
 

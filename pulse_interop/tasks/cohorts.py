@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import numbered, only_variables
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.encoded import numbered, only_variables
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.predictions import Predictions
 from pulse_interop.tasks.timeline import group_starts

@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 import pyarrow.compute as pc
 
-from pulse_interop.tasks.encoded import among
+from pulse_interop.schemas.encoded import among
 from pulse_interop.tasks.hours import Floats
 from pulse_interop.tasks.records import Records, while_given
 from pulse_interop.tasks.timeline import FOREVER, NEVER, Series, admissions, stay_of

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from pulse_interop.schemas.cut import known_spans
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import numbered
 from pulse_interop.schemas.events import EVENTS
-from pulse_interop.tasks.encoded import numbered
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.timeline import Times, admissions
 from pulse_interop.tasks.times import HOUR, Mask

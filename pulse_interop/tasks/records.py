@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas import gcs
+from pulse_interop.schemas.encoded import among, only_variables
 from pulse_interop.schemas.variables import variables
-from pulse_interop.tasks.encoded import among, only_variables
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.timeline import NEVER, Series, Times, admissions, stay_of
 from pulse_interop.tasks.times import HOUR, seconds

@@ -8,8 +8,8 @@ import pyarrow as pa
 from pulse_interop.schemas import gcs
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import among, only_variables
 from pulse_interop.tasks.derived import DERIVED
-from pulse_interop.tasks.encoded import among, only_variables
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.matching import Matcher
 from pulse_interop.tasks.predictions import Predictions

@@ -20,10 +20,10 @@ from pulse_interop.exports.frames import write_frame
 from pulse_interop.exports.meds.events import COLUMNS, ROWS, EventRows, in_schema
 from pulse_interop.exports.meds.subjects import placed, stay_rows, time_at
 from pulse_interop.schemas.dataset import Dataset
+from pulse_interop.schemas.encoded import numbered
 from pulse_interop.schemas.labels import targets
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tables.streams import prefetched
-from pulse_interop.tasks.encoded import numbered
 
 MEDS_VERSION: Final = "0.4.1"
 

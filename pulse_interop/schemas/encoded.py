@@ -1,8 +1,9 @@
 """Look-ups on a shard's dictionary-encoded columns, done once for each distinct value."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,3 +30,13 @@ def numbered(shard: pa.Table, stay_table: pa.Table) -> pa.Table:
     rows[found[found >= 0]] = np.flatnonzero(found >= 0)
     position = shard.column_names.index("stay_id")
     return shard.set_column(position, "stay_id", pa.array(rows).take(ids.indices))
+
+
+def places(
+    column: pa.ChunkedArray, names: Sequence[str | None] | pa.Array
+) -> npt.NDArray[np.int32]:
+    """Return where each row of a dictionary-encoded column is in `names`, or -1."""
+    encoded = column.combine_chunks().dictionary_encode()
+    found = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).take(encoded.indices)
+    numbers: npt.NDArray[np.int32] = found.fill_null(-1).to_numpy()
+    return numbers
