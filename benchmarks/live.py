@@ -9,6 +9,7 @@ import os
 import time
 from datetime import datetime
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 
@@ -64,7 +65,10 @@ def add_history(server: Server, copies: range) -> None:
             f"generate_series({copies.start}::bigint, {copies.stop - 1}) copy;"
             f"CREATE INDEX {table}_person ON cdm.{table} (person_id)"
         )
-    server.execute("ANALYZE")
+    server.execute("CREATE INDEX IF NOT EXISTS units ON cdm.visit_detail (visit_detail_concept_id)")
+    # Or the server would be doing this while it is timed.
+    server.execute("VACUUM ANALYZE")
+    server.execute("CHECKPOINT")
 
 
 def main() -> None:
@@ -81,7 +85,7 @@ def main() -> None:
         for copies in (range(1, 2), range(2, arguments.copies + 1)):
             add_history(server, copies)
             seconds = []
-            for _ in range(3):
+            for _ in range(5):
                 started = time.perf_counter()
                 risks = model.predict(server.url, source="omop", schema="cdm", at=MOMENT)
                 seconds.append(time.perf_counter() - started)
@@ -90,7 +94,7 @@ def main() -> None:
             print(
                 f"| ×{copies.stop - 1} | {rows:,} measurements | {len(risks)} stays, "
                 f"{risks['reason'].isna().sum()} with a risk | first {seconds[0]:.2f} s, "
-                f"then {min(seconds[1:]):.2f} s |",
+                f"then {median(seconds[1:]):.2f} s |",
                 flush=True,
             )
 

@@ -28,6 +28,8 @@ _SETTINGS: Final = (
     # The snapshot's owner idles while the others read, and a reader waits on a slow disk.
     "SET LOCAL idle_in_transaction_session_timeout = 0",
     "SET LOCAL statement_timeout = 0",
+    # Compiling a plain scan takes longer than reading a few patients' rows.
+    "SET LOCAL jit = off",
 )
 _NATIVE_TYPES: Final = frozenset(
     {"BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "REAL", "DOUBLE_PRECISION"}
