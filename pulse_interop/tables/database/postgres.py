@@ -82,9 +82,13 @@ class Postgres(ArrowReader, GeneralReader):
         return column if type(column.type).__name__ in _NATIVE_TYPES else column.cast(sa.Text)
 
     def rows(self, query: sa.Select[Any], part: str | None) -> Iterator[pa.Table]:
+        isolation, *others = _SETTINGS
         if part and part != WHOLE:
             first, end = (int(page) for page in re.findall(r"\d+", part))
             query = query.where(sa.text(f"ctid >= '({first},0)' AND ctid < '({end},0)'"))
+        else:
+            # The default suits spinning disks, and scans a whole table for 2% of its rows.
+            others.append("SET LOCAL random_page_cost = 1.1")
         connection = None
         with suppress(AdbcError):
             connection = AdbcConnection(self._driver)
@@ -92,7 +96,6 @@ class Postgres(ArrowReader, GeneralReader):
             yield from self._rows_in_turn(query)
             return
         size = {"adbc.postgresql.batch_size_hint_bytes": _BATCH_BYTES}
-        isolation, *others = _SETTINGS
         joining = f"SET TRANSACTION SNAPSHOT '{self._snapshot}'"
         try:
             with closing(connection):
