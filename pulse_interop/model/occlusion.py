@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pulse_interop.model.inference import predict
 from pulse_interop.model.stays import Floats
 from pulse_interop.model.trained import TrainedModel
+from pulse_interop.schemas import gcs
 from pulse_interop.schemas.cut import known_at
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.events import EVENTS
@@ -37,16 +38,11 @@ class Occlusion:
         self._tasks = [next(heads, task)]
         own = pc.field("stay_id") == stay_id
         read = [name for name in model.tokenizer.variables if name not in withheld]
-        chosen = own & pc.field("event").isin(pa.array(read, pa.string()))
-        shards = [
-            EVENTS.empty_table(),
-            *(
-                one.cast(EVENTS).filter(chosen)
-                for one in dataset.clinical_shards(stay_ids=pa.array([stay_id]), variables=read)
-            ),
-        ]
+        shards = dataset.clinical_shards(stay_ids=pa.array([stay_id]), variables=read)
+        events = pa.concat_tables([EVENTS.empty_table(), *(one.cast(EVENTS) for one in shards)])
+        events = events.filter(pc.field("event").isin(pa.array(read, pa.string())))
         draw_times = model.tokenizer.settings.draw_times
-        self._events = known_at(pa.concat_tables(shards), hour, draw_times=draw_times)
+        self._events = known_at(events, hour, draw_times=draw_times)
         self._dataset = replace(dataset, stay_table=dataset.stay_table.filter(own), path=None)
 
     def effects(self, top: int) -> pd.DataFrame:
@@ -94,6 +90,10 @@ class Occlusion:
         """Return the events less those `removed`, of which a volume gets its `usual` value."""
         values, kept = self._events["value"].to_numpy().copy(), np.ones(len(self._events), bool)
         values[removed.index], kept[removed.index] = removed["usual"], removed["usual"].notna()
+        # A GCS total that is left out would be added again from its parts.
+        totals = removed.loc[removed["variable"] == gcs.TOTAL, "offset"]
+        is_part = pc.is_in(self._events["event"], pa.array(list(gcs.NORMAL_PARTS))).to_numpy()
+        kept &= ~(is_part & np.isin(self._events["offset"].to_numpy(), totals))
         column = self._events.column_names.index("value")
         return self._events.set_column(column, "value", pa.array(values, from_pandas=True)).filter(
             kept

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import pulse_interop as pi
 from pulse_interop.cli import app
 from pulse_interop.schemas.events import EVENTS
+from pulse_interop.schemas.gcs import NORMAL_PARTS
 from pulse_interop.testing.hospital import synthetic_hospital
 from pulse_interop.testing.writers import fhir, omop
 from pulse_interop.testing.writers.native_units import in_native_units
@@ -205,6 +206,7 @@ def test_a_model_describes_itself_in_a_notebook(model):
 
 def test_removing_the_variables_ranked_highest_moves_the_risk_most(model, site):
     def without(stay, names):
+        names = [*names, *(NORMAL_PARTS if "tgcs" in list(names) else ())]
         events = pl.concat(map(pl.from_arrow, site.shards())).filter(stay_id=stay)
         left = events.filter(~pl.col("event").is_in(list(names))).to_arrow().cast(EVENTS)
         return model.predict(replace(site, event_shards=[left]), stay_ids=stay)[DEATH][0]
@@ -262,3 +264,10 @@ def test_the_picture_has_the_stays_risks_by_hour_above_its_vital_signs(model, on
     pulse = one.events.filter(variable="hr")["value"]
     assert set(figure.axes[1].lines[0].get_ydata()) <= set(pulse)
     assert "Heart rate" in (tmp_path / "course.svg").read_text()
+
+
+def test_the_gcs_total_is_left_out_with_its_parts_which_would_give_it_again(model, one):
+    effects = model.explain(fhir.bundle(one), source="fhir", top=1).query("level == 'variable'")
+    blind = from_fhir(model, kept(one, ~pl.col("variable").str.ends_with("gcs")))
+    without = effects.set_index("variable")["risk_without"]["tgcs"]
+    assert without == pytest.approx(blind[DEATH][0], abs=1e-6)
