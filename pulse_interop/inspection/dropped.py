@@ -25,8 +25,7 @@ def dropped_results(
     model: TrainedModel, dataset: Dataset, stays: pa.Table, hours: float = np.inf
 ) -> pd.DataFrame:
     """List the `stay` (a row of `stays`), `variable`, `reason` and `known_hour` of each."""
-    read = model.tokenizer.variables
-    read = [*read, *gcs.NORMAL_PARTS] if gcs.TOTAL in read else read
+    read = gcs.with_gcs_parts(model.tokenizer.variables)
     listed = dataset.dropped_table.filter(pc.field("variable").isin(pa.array(read, pa.string())))
     columns = {
         "stay": pc.index_in(listed["stay_id"], stays["stay_id"].combine_chunks()),

@@ -97,8 +97,7 @@ class Dataset:
         The keywords leave out the other stays, the other variables and the later events. The GCS's
         parts stay with its total.
         """
-        if variables is not None and gcs.TOTAL in variables:
-            variables = [*variables, *gcs.NORMAL_PARTS]
+        variables = None if variables is None else gcs.with_gcs_parts(variables)
         for shard in self.shards(list({*columns, *gcs.COLUMNS}), encoded=True):
             kept = shard["offset"].to_numpy() <= hours / 24
             for column, wanted in (("stay_id", stay_ids), ("event", variables)):

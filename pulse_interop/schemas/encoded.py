@@ -16,9 +16,7 @@ def among(column: pa.ChunkedArray, test: Callable[[str], bool]) -> pa.Array:
 
 
 def only_variables(shard: pa.Table, names: Collection[str]) -> pa.Table:
-    encoded = shard["event"].combine_chunks()
-    named = pc.is_in(encoded.dictionary, pa.array(names, pa.string()))
-    return shard.filter(named.take(encoded.indices))
+    return shard.filter(places(shard["event"], list(names)) >= 0)
 
 
 def numbered(shard: pa.Table, stay_table: pa.Table) -> pa.Table:

@@ -3,6 +3,7 @@
 It is added as a dataset is read, so that models and labels find it in stored datasets too.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, Self
 
@@ -64,6 +65,11 @@ class _Scores:
             row[seeking] -= 1
             seeking = seeking[~stands & (row[seeking] >= first[seeking])]
         return found
+
+
+def with_gcs_parts(variables: Sequence[str]) -> list[str]:
+    """Whatever reads the total also rests on its parts."""
+    return [*variables, *(NORMAL_PARTS if TOTAL in variables else ())]
 
 
 def with_gcs_totals(events: pa.Table) -> pa.Table:
