@@ -19,8 +19,8 @@ from pulse_interop.cli import (
     recalibrate,
     train,
 )
-from pulse_interop.cli.usage import Command, Group
-from pulse_interop.schemas.errors import InputError, without_passwords
+from pulse_interop.cli.usage import USERS_ERRORS, Command, Group
+from pulse_interop.schemas.errors import without_passwords
 
 # Plain help, since rich's takes longer to load than all else; and no locals in tracebacks, since
 # they may hold patient data or a password.
@@ -79,5 +79,5 @@ class _Echo(logging.Handler):
 def main() -> None:
     try:
         app(prog_name="pulse-interop")
-    except (InputError, OSError) as error:
+    except USERS_ERRORS as error:
         sys.exit(without_passwords(f"Error: {error}"))

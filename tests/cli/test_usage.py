@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -28,3 +29,23 @@ def test_a_password_in_the_wrong_place_is_not_repeated(
     printed = f"{capsys.readouterr()} {stopped.value.code}"
     assert message in printed
     assert "hunter2" not in printed
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("predict absent data --json --out risks.csv", "There is no model absent"),
+        ("predict pulse-open data --json", "Missing option '--out'"),
+        (f"predict pulse-open data --json --out risks.csv --source {URL}", "reader:***@localhost"),
+        ("predict pulse-open data --huors 24 --json --out risks.csv", "--huors"),
+    ],
+)
+def test_a_program_that_asked_for_json_gets_its_error_as_json(
+    command, message, capsys, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["pulse-interop", *command.split()])
+    with pytest.raises(SystemExit) as stopped:
+        main()
+    assert stopped.value.code
+    assert message in json.loads(capsys.readouterr().out)["error"]
