@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pulse_interop.auto_classes import register_with_transformers
+from pulse_interop.native_defaults import set_native_defaults
 
 if TYPE_CHECKING:
     from pulse_interop.api.convert import convert
@@ -71,4 +72,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
+set_native_defaults()
 register_with_transformers()

@@ -1,7 +1,9 @@
 """What each entry point loads, and how the command line fails."""
 
+import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -66,3 +68,19 @@ def test_predicting_loads_no_library_that_only_training_or_drawing_needs(tmp_pat
     program = f"from pulse_interop.cli import app; app({arguments}, standalone_mode=False)"
     unneeded = {"transformers", "accelerate", "huggingface_hub", "sklearn", "matplotlib"}
     assert not loaded_by(program) & unneeded
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU's OpenMP only on Linux")
+@pytest.mark.parametrize(
+    ("own", "spins"),
+    [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
+)
+def test_threads_soon_give_up_a_core_unless_the_user_says_otherwise(own, spins):
+    """OpenMP itself reports what it was given. Loading it alone spares importing torch."""
+    library = Path(find_spec("torch").origin).with_name("lib") / "libgomp.so.1"
+    program = f"import pulse_interop, ctypes; ctypes.CDLL({str(library)!r})"
+    inherited = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    environment = inherited | own | {"OMP_DISPLAY_ENV": "verbose"}
+    command = [sys.executable, "-c", program]
+    ran = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert f"GOMP_SPINCOUNT = '{spins}'" in ran.stderr
