@@ -22,6 +22,8 @@ Names = tuple[str, ...]
 PERCENTILES: Final = (0.2, 0.5, *range(1, 100), 99.5, 99.8)
 # Events that hold a source's own labels, and so are never a model's input.
 LABELS: Final = ("sepsis_onset",)
+# A run adds only the commonest so many names of each kind, since each costs weights and memory.
+MOST_NEW_NAMES: Final = 10_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Vocabulary:
 
         def appended(known: tuple[str, ...], *columns: str) -> tuple[str, ...]:
             found = (name for column in columns for (name,) in common[column,] if name)
-            return tuple(dict.fromkeys([*known, *found]))
+            return tuple(dict.fromkeys([*known, *found]))[: len(known) + MOST_NEW_NAMES]
 
         known = {variable.name: variable for variable in self.variables}
         # The dictionary's variables come first, since the first variables get summary tokens.
@@ -149,7 +151,7 @@ def _common_names(
                     key = group, tuple(row[column] for column in group)
                     counts[key] += len(row["patient_distinct"])
                     if len(holders[key]) < min_patients:
-                        holders[key].update(row["patient_distinct"])
+                        holders[key].update(row["patient_distinct"][:min_patients])
     common: dict[Names, list[Names]] = defaultdict(list)
     for group, names in sorted(counts, key=lambda key: (-counts[key], str(key))):
         if len(holders[group, names]) >= min_patients:

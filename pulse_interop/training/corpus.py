@@ -1,7 +1,6 @@
 """From datasets to what a run trains on: a tokenizer, and stays encoded once into a file."""
 
 import hashlib
-import math
 import socket
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -25,7 +24,7 @@ from pulse_interop.model.stages import Stage, dataset_digests
 from pulse_interop.model.stays import EncodedStays, Floats
 from pulse_interop.model.tokenizer import Tokenizer
 from pulse_interop.model.trained import TrainedModel
-from pulse_interop.model.vocabulary import Vocabulary
+from pulse_interop.model.vocabulary import MOST_NEW_NAMES, Vocabulary
 from pulse_interop.outputs import temporary_folder
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.labels import Target
@@ -165,7 +164,7 @@ def _tokenizer(
     known = start.tokenizer.vocabulary if start else Vocabulary()
     stays = [(data.dataset, table) for data, table in zip(datasets, train, strict=True)]
     kind = ARCHITECTURES[tokens.form].tokenizer
-    most = tokens.summaries if kind.is_dense else math.inf
+    most = tokens.summaries if kind.is_dense else len(known.variables) + MOST_NEW_NAMES
     vocabulary = known.extended(stays, tokens, kind.named_columns, most)
     if not vocabulary.variables:
         raise InputError(

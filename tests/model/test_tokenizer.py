@@ -171,3 +171,13 @@ def test_a_name_needs_several_patients_not_several_stays():
     assert Vocabulary().extended(stays, TokenSettings(min_patients=3)).names == ["hr", "site/a"]
     limited = TokenSettings(min_patients=3, variables="limited")
     assert Vocabulary().extended(stays, limited).names == ["hr"]
+
+
+def test_only_the_commonest_new_names_are_added(monkeypatch):
+    monkeypatch.setattr("pulse_interop.model.vocabulary.MOST_NEW_NAMES", 2)
+    orders = ["rare", "usual", "usual", "usual", "fairly usual", "fairly usual"]
+    data = dataset(*(stay(event("hr", 1, 80, order_name=name)) for name in orders))
+    found = Vocabulary(order_names=("known",)).extended(
+        [(data, data.stay_table)], TokenSettings(min_patients=1), ["order_name"]
+    )
+    assert found.order_names == ("known", "usual", "fairly usual")
