@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from pulse_interop.model.attention import Attention, attention, kernels_run
 from pulse_interop.model.attention.pattern import Pattern
+from pulse_interop.model.linear import Linear, compute_type
 
 # On a CPU this many tokens pass through all the layers while they are still in the cache.
 CPU_GROUP_TOKENS = 4096
@@ -107,7 +108,7 @@ class Layer(nn.Module):
     def __init__(self, shape: EncoderShape) -> None:
         super().__init__()
         self.shape = shape
-        linear = partial(nn.Linear, bias=not shape.pre_norm)
+        linear = partial(Linear, bias=not shape.pre_norm)
         self.query_key_value = linear(shape.width, 3 * shape.width)
         self.global_attention = GlobalAttention(shape) if shape.has_global_attention else None
         self.attention_output = linear(shape.width, shape.width)
@@ -125,7 +126,7 @@ class Layer(nn.Module):
         return output_TD
 
     def _attend(self, hidden_TD: Tensor, packing: Packing) -> Tensor:
-        hidden_TD = hidden_TD.to(_compute_type(hidden_TD))
+        hidden_TD = hidden_TD.to(compute_type(hidden_TD))
         projected_T3HE = self.query_key_value(hidden_TD).unflatten(1, (3, self.shape.heads, -1))
         attended_TD = packing.attend_locally(*projected_T3HE.unbind(1)).flatten(1)
         if self.global_attention is not None:
@@ -178,7 +179,7 @@ class Encoder(nn.Module):
         return output_TD
 
     def _fuses(self, hidden_TD: Tensor) -> bool:
-        shape, device, dtype = self.shape, hidden_TD.device, _compute_type(hidden_TD)
+        shape, device, dtype = self.shape, hidden_TD.device, compute_type(hidden_TD)
         return (
             hidden_TD.is_cuda
             and dtype.itemsize == 2
@@ -198,11 +199,6 @@ def _run_compiled(layer: Layer, hidden_TD: Tensor, packing: Packing) -> Tensor:
 @cache
 def _compiled_layer() -> Callable[[Layer, Tensor, Packing], Tensor]:
     return torch.compile(Layer.forward)
-
-
-def _compute_type(tensor: Tensor) -> torch.dtype:
-    device = tensor.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype
 
 
 def _groups(lengths: Sequence[int]) -> Iterator[list[int]]:

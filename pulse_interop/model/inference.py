@@ -119,11 +119,14 @@ def run(
         given = tensors(tokens.arrays, device)
         # A CPU keeps to fp32, so that a risk does not depend on the stays beside it.
         with mixed_precision(device) if device.type == "cuda" else nullcontext():
-            if heads or embed:
+            if embed:
                 logits, vectors = network(given, tokens.lengths)
-                asked = logits[:, places_of(network.heads.columns, heads)]
-                outputs.logits[rows[:, None], head_places] = _on_host(asked)
-                outputs.embeddings[rows] = _on_host(vectors[:, : outputs.embeddings.shape[1]])
+                logits = logits[:, places_of(network.heads.columns, heads)]
+                outputs.logits[rows[:, None], head_places] = _on_host(logits)
+                outputs.embeddings[rows] = _on_host(vectors)
+            elif heads:
+                logits = network.logits(given, tokens.lengths, heads)
+                outputs.logits[rows[:, None], head_places] = _on_host(logits)
             if forecasts:
                 logits = forecast_logits(network, tokenizer.vocabulary, given, forecasts)
                 outputs.logits[rows[:, None], forecast_places] = _on_host(logits)

@@ -13,8 +13,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from pulse_interop.model.config import PulseConfig
-from pulse_interop.model.heads import TaskHeads
+from pulse_interop.model.heads import TaskHeads, places_of
 from pulse_interop.schemas.errors import InputError
+from pulse_interop.schemas.labels import Target
 
 
 class PulseModel(nn.Module):
@@ -51,6 +52,13 @@ class PulseModel(nn.Module):
     def forward(self, tokens: dict[str, Tensor], lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
         """Return each prediction's calibrated logits and its vector."""
         raise NotImplementedError
+
+    def logits(
+        self, tokens: dict[str, Tensor], lengths: Sequence[int], tasks: Sequence[Target]
+    ) -> Tensor:
+        """Return the logits of some tasks, for which a network may run less of itself."""
+        logits_BC, _ = self.forward(tokens, lengths)
+        return logits_BC[:, places_of(self.heads.columns, tasks)]
 
     def save_pretrained(self, folder: Path) -> None:
         (folder / "config.json").write_text(json.dumps(self.config.to_json(), indent=1) + "\n")

@@ -147,13 +147,22 @@ class HourlyModel(PulseModel):
             network.heads.inherit(source.heads, [task])
         return network
 
+    def logits(
+        self, tokens: dict[str, Tensor], lengths: Sequence[int], tasks: Sequence[Target]
+    ) -> Tensor:
+        logits_BC, _ = self._answers(tokens, self._knowing(list(tasks)))
+        return logits_BC[:, places_of(self.heads.columns, tasks)]
+
     def forward(self, tokens: dict[str, Tensor], lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The vector is the first task's branch's, or the forecaster's."""
         if self.forecaster and not self.branches:
             vector_BD = self.forecaster(tokens["features"], tokens["patient"])
             return self.heads(vector_BD), vector_BD
+        return self._answers(tokens, self._branches())
+
+    def _answers(self, tokens: dict[str, Tensor], branches: list[Branch]) -> tuple[Tensor, Tensor]:
         logits_BC = tokens["patient"].new_zeros(len(tokens["patient"]), len(self.heads.bias))
-        for branch in reversed(self._branches()):
+        for branch in reversed(branches):
             vector_BD, direct_BC = branch(tokens)
             own = places_of(self.heads.columns, branch.columns)
             logits_BC[:, own] = self.heads(vector_BD, own, direct_BC)

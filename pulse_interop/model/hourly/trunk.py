@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pulse_interop.model.hourly.features import FEATURES, LATE_FEATURES, PATIENT_FEATURES
+from pulse_interop.model.linear import Linear, linear
 from pulse_interop.model.settings import NetworkSettings
 
 # Where the same things are in a new layer, and in an earlier one.
@@ -28,7 +29,7 @@ class FeatureWeights(nn.Module):
 
     def forward(self, features_BFV: Tensor, patient_BP: Tensor) -> Tensor:
         weights = self.variables.transpose(0, 1).flatten(0, 1)
-        return torch.addmm(patient_BP @ self.patient, features_BFV.flatten(1), weights)
+        return linear(features_BFV.flatten(1), weights.T) + linear(patient_BP, self.patient.T)
 
     @torch.no_grad()
     def inherit(self, earlier: Self, variables: Places, outputs: Places) -> None:
@@ -45,9 +46,9 @@ class Trunk(nn.Module):
         self.layers = nn.ModuleList(
             nn.Sequential(
                 nn.LayerNorm(shape.width),
-                nn.Linear(shape.width, shape.feed_forward),
+                Linear(shape.width, shape.feed_forward),
                 nn.GELU(),
-                nn.Linear(shape.feed_forward, shape.width),
+                Linear(shape.feed_forward, shape.width),
             )
             for _ in range(shape.layers)
         )
