@@ -2,8 +2,9 @@
 
     python -m benchmarks.hourly --work /tmp/hourly --earlier FOLDER [--stays 50000]
 
-FOLDER is a checkout of release 0.2.0, which predicts only at hours 12 to 48. The data is P12, found
-through PULSE_INTEROP_DATA. Speeds are in CPU seconds of one thread, from a dataset to a DataFrame.
+FOLDER is a checkout of release 0.2.0, which predicts only death, at hours 12 to 48. The data is
+P12, found through PULSE_INTEROP_DATA. Speeds are in CPU seconds of one thread, from a dataset to a
+DataFrame.
 """
 
 import argparse
@@ -27,17 +28,19 @@ import sys, time, pulse_interop as pi
 dataset, model = pi.convert("p12", sys.argv[1]), pi.load_model("pulse-open", "cpu")
 stay_ids = dataset.stay_table["stay_id"].to_pylist()[: int(sys.argv[2])]
 model.predict(dataset, hours=24, stay_ids=stay_ids[:10])
-started = time.process_time()
-whole = model.predict(dataset, hours={hours}, stay_ids=stay_ids)
-print(len(whole) / (time.process_time() - started))
+for tasks in {tasks}:
+    started = time.process_time()
+    whole = model.predict(dataset, hours={hours}, stay_ids=stay_ids, **tasks)
+    print(len(whole) / (time.process_time() - started))
 """
 
 
-def stay_hours_a_second(release: Path, data: Path, stays: int) -> float:
+def stay_hours_a_second(release: Path, data: Path, stays: int, *tasks: dict) -> list[float]:
+    """Time one call with each of the keywords in `tasks`."""
     settings = ["OMP_NUM_THREADS=1", f"PYTHONPATH={release}"]
-    code = TIMED.format(hours=HOURS)
+    code = TIMED.format(hours=HOURS, tasks=tasks)
     run = measure(["env", *settings, sys.executable, "-P", "-c", code, data / "p12", stays])
-    return float(run.output.split()[-1])
+    return list(map(float, run.output.split()[-len(tasks) :]))
 
 
 def enlarged(dataset: Dataset, stays: int, folder: Path) -> Dataset:
@@ -71,10 +74,15 @@ def main() -> None:
     options = parser.parse_args()
 
     if options.earlier:
-        # Each gets enough stays for about ten seconds.
-        ours = stay_hours_a_second(Path(pi.__file__).parents[1], options.data, 12_000)
-        theirs = stay_hours_a_second(options.earlier, options.data, 300)
-        print(f"Stay-hours a second: {ours:,.0f} against {theirs:,.0f}, {ours / theirs:.0f} times.")
+        asked = {"Death alone": {"tasks": "mortality_hospital"}, "All its tasks": {}}
+        # Each gets enough stays for five to ten seconds.
+        ours = stay_hours_a_second(
+            Path(pi.__file__).parents[1], options.data, 12_000, *asked.values()
+        )
+        [theirs] = stay_hours_a_second(options.earlier, options.data, 300, {})
+        for name, rate in zip(asked, ours, strict=True):
+            times = f"{rate / theirs:.0f} times {theirs:,.0f}"
+            print(f"{name}: {rate:,.0f} stay-hours a second, {times}.")
     if options.stays:
         if not (folder := options.work / f"stays-{options.stays}").exists():
             enlarged(converted("p12", options.data, options.work), options.stays, folder)

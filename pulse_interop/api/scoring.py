@@ -63,8 +63,7 @@ class Scorer:
     def at_hours(self, hours: Hours | None, stay_ids: Iterable[object] | None = None) -> Scores:
         stays = self._chosen(stay_ids)
         rows, now = eligibility.schedule(self.model, stays, hours)
-        dropped = dropped_results(self.model, self.dataset, stays, now.max(initial=0))
-        return self._scores(stays, rows, now, dropped, None)
+        return self._scores(stays, rows, now, None)
 
     def at_moment(self, moment: Moment, stay_ids: Iterable[object] | None = None) -> Scores:
         """Score the stays that are in the ICU then. The feed is judged on them all."""
@@ -90,7 +89,7 @@ class Scorer:
         rows = _asked_rows(stays, stay_ids)
         # A model that does not know how its variables were charted keeps to the coarser guard.
         withheld = feed.withheld if self.model.charting else None
-        scores = current._scores(stays, rows, hours[rows], dropped, withheld)
+        scores = current._scores(stays, rows, hours[rows], withheld)
         reasons = scores.basis["reason"]
         for reason, refused in feed.refused.items():
             reasons = pc.if_else(refused[rows], reason, reasons)
@@ -122,12 +121,7 @@ class Scorer:
         return stays.take(inference.stay_rows(stays, list(dict.fromkeys(as_names(stay_ids)))))
 
     def _scores(
-        self,
-        stays: pa.Table,
-        rows: Integers,
-        hours: Floats,
-        dropped: pd.DataFrame,
-        withheld: Sequence[str] | None,
+        self, stays: pa.Table, rows: Integers, hours: Floats, withheld: Sequence[str] | None
     ) -> Scores:
         """Predict for `rows` of `stays`, each at its hour."""
         if self.model.ages and (ageless := stays["age"].null_count):
@@ -144,6 +138,7 @@ class Scorer:
             embed=self.embed,
             withheld=withheld,
         )
+        dropped = dropped_results(self.model, self.dataset, stays, found.far_beyond)
         basis = {
             **{"hour": hours, "events": found.events, "variables": found.variables},
             "reason": eligibility.reasons(self.model, each, hours, found, self.tasks),

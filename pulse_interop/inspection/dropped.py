@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.model.charting import measurement_batches
 from pulse_interop.model.stays import Floats, Integers, ranks
 from pulse_interop.model.trained import TrainedModel
 from pulse_interop.schemas import gcs
@@ -22,33 +21,25 @@ _STAY_HOURS: Final = 4 * MAX_HOURS
 
 
 def dropped_results(
-    model: TrainedModel, dataset: Dataset, stays: pa.Table, hours: float = np.inf
+    model: TrainedModel, dataset: Dataset, stays: pa.Table, far_beyond: pa.Table | None = None
 ) -> pd.DataFrame:
-    """List the `stay` (a row of `stays`), `variable`, `reason` and `known_hour` of each."""
+    """List the `stay` (a row of `stays`), `variable`, `reason` and `known_hour` of each.
+
+    They are those that conversion dropped, and those that a prediction found `far_beyond`.
+    """
     read = gcs.with_gcs_parts(model.tokenizer.variables)
     listed = dataset.dropped_table.filter(pc.field("variable").isin(pa.array(read, pa.string())))
+    if far_beyond:
+        far_beyond = far_beyond.append_column("reason", pa.repeat(FAR_BEYOND, len(far_beyond)))
+        listed = pa.concat_tables([listed, far_beyond], promote_options="default")
     columns = {
         "stay": pc.index_in(listed["stay_id"], stays["stay_id"].combine_chunks()),
         "variable": listed["variable"],
         "reason": listed["reason"],
         "known_hour": pc.multiply(listed["known_offset"], 24),
     }
-    in_conversion: pd.DataFrame = pa.table(columns).drop_null().to_pandas()
-    return pd.concat([in_conversion, *_far_beyond(model, dataset, stays, hours)], ignore_index=True)
-
-
-def _far_beyond(
-    model: TrainedModel, dataset: Dataset, stays: pa.Table, hours: float
-) -> list[pd.DataFrame]:
-    limits = {name: charting.limits for name, charting in model.charting.items()}
-    found = []
-    for values in measurement_batches(dataset, stays, hours) if limits else ():
-        variable = values["variable"].cat
-        each = np.array([limits.get(name, (-np.inf, np.inf)) for name in variable.categories])
-        low, high = each[variable.codes].T
-        beyond = values[(values["value"] < low) | (values["value"] > high)]
-        found.append(beyond[["stay", "variable", "known_hour"]].assign(reason=FAR_BEYOND))
-    return found
+    dropped: pd.DataFrame = pa.table(columns).drop_null().to_pandas()
+    return dropped
 
 
 def describe_dropped(

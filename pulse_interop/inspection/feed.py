@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 
 from pulse_interop.harmonize.audit import REASONS, Fate
-from pulse_interop.inspection.dropped import FAR_BEYOND
 from pulse_interop.model.charting import Charting, measurements
 from pulse_interop.model.eligibility import SILENT_HOURS
 from pulse_interop.model.stays import Floats
@@ -82,7 +81,7 @@ def check_feed(
 
     values = values[is_known & ~stale[values["stay"]]]
     ago = hours[dropped["stay"].to_numpy(np.int64)] - dropped["known_hour"]
-    dropped = dropped[(ago >= 0) & (ago < RECENT_HOURS) & (dropped["reason"] != FAR_BEYOND)]
+    dropped = dropped[(ago >= 0) & (ago < RECENT_HOURS)]
     by_variable = dict(list(values.groupby("variable", observed=True)))
     lost = dict(list(dropped.groupby("variable", observed=True)))
     for name, charting in model.charting.items():

@@ -1,4 +1,4 @@
-"""Find the variables whose values at a site are plainly on another scale than in training."""
+"""Find the variables that are on another scale than in training, and single values far off it."""
 
 import logging
 from typing import Final
@@ -9,6 +9,7 @@ import pyarrow as pa
 from pulse_interop.model.readings import Readings
 from pulse_interop.model.stays import EncodedStays, Floats, Integers
 from pulse_interop.model.tokenizer import Tokenizer
+from pulse_interop.model.trained import TrainedModel
 from pulse_interop.model.vocabulary import KnownVariable
 
 logger = logging.getLogger(__name__)
@@ -29,24 +30,53 @@ def sampled_stays(stay_table: pa.Table) -> Integers:
 
 def off_scale(tokenizer: Tokenizer, stays: EncodedStays, hours: float) -> tuple[str, ...]:
     """Name the variables to withhold, with a warning for each."""
-    typical: dict[int, list[Floats]] = {}
-    for batch in stays.batches(1 << 20):
-        known = tokenizer.known(stays[batch].gathered(), np.full(len(stays[batch]), hours))
-        medians = _stay_medians(tokenizer.readings(known))
-        for index, rows in medians.by_variable():
-            typical.setdefault(index, []).append(medians.value[rows])
+    guard = ScaleGuard(tokenizer, hours)
+    guard.add(stays)
+    guard.warn()
+    return guard.off_scale
 
-    names = []
-    for index, parts in sorted(typical.items()):
-        variable, values = tokenizer.vocabulary.variables[index], np.concatenate(parts)
-        if _is_off_scale(variable, values):
-            names.append(variable.name)
+
+class ScaleGuard:
+    """Judges each variable by its median in each of the stays that have been added so far."""
+
+    def __init__(self, tokenizer: Tokenizer, hours: float) -> None:
+        self._tokenizer, self._hours = tokenizer, hours
+        self._medians: dict[int, Floats] = {}
+        self._suspects: list[tuple[KnownVariable, Floats]] = []
+
+    @property
+    def off_scale(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable, _ in self._suspects)
+
+    def add(self, stays: EncodedStays) -> None:
+        tokenizer = self._tokenizer
+        for batch in stays.batches(1 << 20):
+            known = tokenizer.known(
+                stays[batch].gathered(), np.full(len(stays[batch]), self._hours)
+            )
+            medians = _stay_medians(tokenizer.readings(known))
+            for index, rows in medians.by_variable():
+                self._medians[index] = np.append(self._medians.get(index, []), medians.value[rows])
+        variables = tokenizer.vocabulary.variables
+        judged = ((variables[index], values) for index, values in sorted(self._medians.items()))
+        self._suspects = [pair for pair in judged if _is_off_scale(*pair)]
+
+    def warn(self) -> None:
+        for variable, values in self._suspects:
             logger.warning(
                 f"{variable.name} is withheld from the model: its median here is "
                 f"{np.median(values):.3g}, and was {variable.percentile(50):.3g} "
                 f"{variable.unit or ''} in training. Check its unit in the mapping."
             )
-    return tuple(names)
+
+
+def far_beyond(model: TrainedModel, events: pa.Table) -> pa.Table:
+    """Return the encoded events whose values are far beyond anything in training."""
+    limits = {name: charting.limits for name, charting in model.charting.items()}
+    names = model.tokenizer.vocabulary.names
+    low, high = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T
+    variable, value = events["event"].to_numpy(), events["value"].to_numpy()
+    return events.take(np.flatnonzero((value < low[variable]) | (value > high[variable])))
 
 
 def _stay_medians(readings: Readings) -> Readings:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pulse_interop.model.encoder import mixed_precision
-from pulse_interop.model.guard import off_scale, sampled_stays
+from pulse_interop.model.guard import ScaleGuard, far_beyond, off_scale, sampled_stays
 from pulse_interop.model.heads import columns_of, places_of, risks_of
 from pulse_interop.model.hourly.forecasts import forecast_logits
 from pulse_interop.model.network import PulseModel
@@ -54,6 +54,8 @@ class Outputs:
 class Predictions(Outputs):
     risks: pa.Table
     withheld: tuple[str, ...]
+    # The `stay_id`, `variable` and `known_offset` of each value far beyond anything in training.
+    far_beyond: pa.Table
 
 
 def predict(
@@ -74,22 +76,44 @@ def predict(
     targets, table = model.targets_for(tasks), dataset.stay_table
     rows = np.arange(table.num_rows) if stay_ids is None else stay_rows(table, stay_ids)
     now = np.broadcast_to(np.asarray(hours, dtype=np.float64), rows.shape)
-    latest = now.max(initial=0)
-    if withheld is None:
-        withheld = off_scale_variables(model.tokenizer, dataset, latest)
-    tokenizer = model.tokenizer.withholding(withheld) if withheld else model.tokenizer
-
     outputs = Outputs.empty(len(rows), targets, model.network.config.shape.width * embed)
-    for chosen, stays in _by_shard(tokenizer, dataset, rows, latest):
+
+    def answer(chosen: Integers, stays: EncodedStays, without: Sequence[str]) -> None:
+        tokenizer = model.tokenizer.withholding(without) if without else model.tokenizer
         part = run(model.network, tokenizer, stays, now[chosen], targets, embed=embed)
         for name, whole in vars(outputs).items():
             whole[chosen] = getattr(part, name)
+
+    # Each shard is read once, and answered by what the guard has found in the shards so far.
+    latest = now.max(initial=0)
+    guard = ScaleGuard(model.tokenizer, latest)
+    judged = sampled_stays(table) if withheld is None else rows[:0]
+    answered, beyond = [], []
+    for chosen, stays, sample in _by_shard(model.tokenizer, dataset, rows, latest, judged):
+        guard.add(sample)
+        answer(chosen, stays, withheld or guard.off_scale)
+        answered.append((chosen, guard.off_scale))
+        beyond.append(far_beyond(model, stays.events))
+    guard.warn()
+
+    # Where the later shards changed its verdict, the earlier ones are answered again.
+    if outdated := [chosen for chosen, verdict in answered if verdict != guard.off_scale]:
+        again = np.concatenate(outdated)
+        for chosen, stays, _ in _by_shard(model.tokenizer, dataset, rows[again], latest, rows[:0]):
+            answer(again[chosen], stays, guard.off_scale)
 
     columns = {"stay_id": table["stay_id"].take(rows)}
     for target, own in columns_of(targets).items():
         risks = risks_of([target], torch.from_numpy(outputs.logits[:, own]).double())
         columns |= zip(target.risk_columns, risks.numpy().T, strict=True)
-    return Predictions(**vars(outputs), risks=pa.table(columns), withheld=tuple(withheld))
+    return Predictions(
+        **vars(outputs),
+        risks=pa.table(columns),
+        withheld=tuple(withheld or guard.off_scale),
+        far_beyond=_named(
+            pa.concat_tables(beyond), model.tokenizer, table.take(np.union1d(rows, judged))
+        ),
+    )
 
 
 @torch.no_grad()
@@ -153,18 +177,30 @@ def off_scale_variables(tokenizer: Tokenizer, dataset: Dataset, hours: float) ->
     return off_scale(tokenizer, stays, hours)
 
 
+def _named(events: pa.Table, tokenizer: Tokenizer, stays: pa.Table) -> pa.Table:
+    return pa.table(
+        {
+            "stay_id": stays["stay_id"].take(events["stay_id"]),
+            "variable": pa.array(tokenizer.vocabulary.names).take(events["event"]),
+            "known_offset": events["known_offset"],
+        }
+    )
+
+
 def _by_shard(
-    tokenizer: Tokenizer, dataset: Dataset, rows: Integers, hours: float
-) -> Iterator[tuple[Integers, EncodedStays]]:
-    """Yield the predictions of each shard's stays with their events, so that memory stays flat."""
-    needed, place = np.unique(rows, return_inverse=True)
+    tokenizer: Tokenizer, dataset: Dataset, rows: Integers, hours: float, judged: Integers
+) -> Iterator[tuple[Integers, EncodedStays, EncodedStays]]:
+    """Yield each shard's predictions, their stays, and its `judged` stays. Memory stays flat."""
+    needed = np.union1d(rows, judged)
+    place, sample = np.searchsorted(needed, rows), np.searchsorted(needed, judged)
     table = dataset.stay_table.take(needed)
     waiting = np.ones(len(needed), dtype=bool)
     for shard in tokenizer.encoded_shards([(dataset, table)], hours):
         stays = EncodedStays.of(pa.Table.from_batches([shard]), table)
-        waiting &= stays.lengths == 0
-        chosen = np.flatnonzero((stays.lengths > 0)[place])
-        yield chosen, stays[place[chosen]]
+        is_here = stays.lengths > 0
+        waiting &= ~is_here
+        chosen = np.flatnonzero(is_here[place])
+        yield chosen, stays[place[chosen]], stays[sample[is_here[sample]]]
     # The stays that have no events.
-    chosen = np.flatnonzero(waiting[place])
-    yield chosen, EncodedStays.of(ENCODED.empty_table(), table)[place[chosen]]
+    chosen, stays = np.flatnonzero(waiting[place]), EncodedStays.of(ENCODED.empty_table(), table)
+    yield chosen, stays[place[chosen]], stays[:0]

@@ -83,10 +83,13 @@ class EncodedStays:
         return [(name, column) for name, column in vars(self).items() if name != "events"]
 
     def gathered(self) -> pa.Table:
-        """Copy out these stays' events, with `stay_id` counting them from 0."""
-        spans = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
+        """Return these stays' events in one piece, with `stay_id` counting them from 0."""
+        # Stays that lie next to each other are one slice.
+        firsts = np.flatnonzero(self.starts != np.append(-1, self.starts + self.lengths)[:-1])
+        lengths = np.add.reduceat(self.lengths, firsts)
+        spans = zip(self.starts[firsts].tolist(), lengths.tolist(), strict=True)
         events = pa.concat_tables(
-            [self.events.slice(0, 0), *(self.events.slice(*s) for s in spans)]
+            [self.events.slice(0, 0), *(self.events.slice(*span) for span in spans)]
         )
         stay = np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
         return events.combine_chunks().set_column(0, "stay_id", [stay])

@@ -137,35 +137,46 @@ class Tokenizer(ABC):
         self, sources: list[tuple[Dataset, pa.Table]], hours: float
     ) -> Iterator[pa.RecordBatch]:
         flags = [name for name, variable in variables().items() if variable.zero_is_absent]
+        is_flag = np.isin(self.vocabulary.names, flags)
+        columns = [name for name in ENCODED.names if name == "unit" or self._names.get(name) != ()]
         passed = 0
         for dataset, stays in sources:
             stay_ids = stays["stay_id"].combine_chunks()
             for shard in dataset.clinical_shards(
-                ENCODED.names, stay_ids=stay_ids, variables=self.vocabulary.names, hours=hours
+                columns, stay_ids=stay_ids, variables=self.vocabulary.names, hours=hours
             ):
                 stay = places(shard["stay_id"], stay_ids)
                 variable = places(shard["event"], self.vocabulary.names)
                 offset = shard["offset"].to_numpy()
                 kept = (variable >= 0) & (offset >= self.earliest_offset)
-                kept &= (places(shard["event"], flags) < 0) | (shard["value"].to_numpy() != 0)
-                if kept.any():
-                    yield self._numbered(shard.filter(kept), stay[kept] + passed, variable[kept])
+                kept &= ~is_flag[variable] | (shard["value"].to_numpy() != 0)
+                if not kept.all():
+                    shard, stay, variable = shard.filter(kept), stay[kept], variable[kept]
+                if shard:
+                    yield self._numbered(shard, stay + passed, variable)
             passed += stays.num_rows
+
+    @property
+    def _names(self) -> dict[str, tuple[str, ...]]:
+        """The known names of each column of text. One that has none need not be read."""
+        vocabulary = self.vocabulary
+        return {
+            "unit": vocabulary.units,
+            "amount_unit": vocabulary.units,
+            "order_name": vocabulary.order_names,
+            "order_description": vocabulary.order_descriptions,
+        }
 
     def _numbered(
         self, shard: pa.Table, stay: npt.NDArray[np.int32], variable: npt.NDArray[np.int32]
     ) -> pa.RecordBatch:
-        vocabulary = self.vocabulary
         columns = {"stay_id": stay, "event": variable}
-        for column, names in (
-            ("unit", vocabulary.units),
-            ("amount_unit", vocabulary.units),
-            ("order_name", vocabulary.order_names),
-            ("order_description", vocabulary.order_descriptions),
-        ):
-            columns[column] = places(shard[column], names) + 1
+        for column, names in self._names.items():
+            columns[column] = places(shard[column], names) + 1 if names else np.zeros_like(stay)
         columns["value"] = self._values(shard, variable)
-        table = pa.table({name: columns.get(name, shard[name]) for name in ENCODED.names})
+        table = pa.table(
+            {name: columns[name] if name in columns else shard[name] for name in ENCODED.names}
+        )
         return table.cast(ENCODED, safe=False).combine_chunks().to_batches()[0]
 
     def _values(self, shard: pa.Table, variable: npt.NDArray[np.int32]) -> pa.ChunkedArray:

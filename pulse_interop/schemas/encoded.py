@@ -35,6 +35,6 @@ def places(
 ) -> npt.NDArray[np.int32]:
     """Return where each row of a dictionary-encoded column is in `names`, or -1."""
     encoded = column.combine_chunks().dictionary_encode()
-    found = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).take(encoded.indices)
-    numbers: npt.NDArray[np.int32] = found.fill_null(-1).to_numpy()
+    found = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).fill_null(-1)
+    numbers: npt.NDArray[np.int32] = found.take(encoded.indices).fill_null(-1).to_numpy()
     return numbers

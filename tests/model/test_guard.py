@@ -1,12 +1,16 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from pulse_interop import Model
 from pulse_interop.model.guard import off_scale, sampled_stays
 from pulse_interop.model.inference import predict
 from pulse_interop.model.trained import load_trained
+from pulse_interop.schemas.parquet import read_parquet
 from tests.training.ward import SERIES, deaths, part, small, tune, ward
 
 
@@ -35,6 +39,39 @@ def test_a_variable_on_another_scale_is_withheld_with_a_warning(model, name, fac
     assert found.withheld == (name,)
     assert f"{name} is withheld" in caplog.text
     np.testing.assert_allclose(found.logits, predict(model, without, 24).logits, atol=1e-5)
+
+
+def in_shards(dataset, size):
+    [events], ids = dataset.event_shards, dataset.stay_table["stay_id"].combine_chunks()
+    some = (ids[first : first + size] for first in range(0, len(ids), size))
+    return replace(dataset, event_shards=[events.filter(pc.field("stay_id").isin(i)) for i in some])
+
+
+@pytest.mark.parametrize(("wrong", "withheld"), [(range(60), ("crea",)), (range(15), ())])
+def test_every_shard_is_answered_by_the_verdict_on_all_of_them(model, wrong, withheld, caplog):
+    """The first shard is too small to judge, and the first three may mislead."""
+    right, scaled_up = in_shards(ward(60), 1), in_shards(scaled(ward(60), "crea", 88.4), 1)
+    each = [(scaled_up if stay in wrong else right).event_shards[stay] for stay in range(60)]
+    whole = replace(right, event_shards=[pa.concat_tables(each)])
+    found = predict(model, in_shards(whole, 5), 24)
+    assert found.withheld == withheld
+    assert caplog.text.count("crea is withheld") == len(withheld)
+    np.testing.assert_allclose(found.logits, predict(model, whole, 24).logits, atol=1e-5)
+
+
+def test_the_guard_judges_the_stays_that_were_not_asked_for_too(model):
+    site = in_shards(scaled(ward(20), "crea", 88.4), 5)
+    one = predict(model, site, 24, site.stay_table["stay_id"].to_pylist()[:1])
+    np.testing.assert_allclose(one.logits, predict(model, site, 24).logits[:1], atol=1e-5)
+
+
+def test_predicting_reads_each_file_once(model, tmp_path, monkeypatch):
+    site = in_shards(ward(20), 5)
+    stored = site.subset(site.stay_table["stay_id"].to_pylist(), tmp_path / "site")
+    read = Mock(wraps=read_parquet)
+    monkeypatch.setattr("pulse_interop.schemas.dataset.read_parquet", read)
+    Model(model).predict(stored, hours=24)
+    assert [call.args[0] for call in read.call_args_list] == list(stored.event_shards)
 
 
 def test_one_very_sick_patient_keeps_every_value(model):

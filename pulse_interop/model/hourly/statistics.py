@@ -40,8 +40,8 @@ def statistics(history: History, hours: Floats, vocabulary: Vocabulary) -> Stati
     newest = np.ascontiguousarray(history.newest)
     found = np.empty((len(hours), len(STATISTICS), newest.shape[1]), dtype=np.float32)
     for place, row in enumerate(_up_to_each(readings.value, readings.hour, history.previous)):
-        found[:, place] = row[newest]
-    since = hours[:, None] - np.append(readings.hour, -NEVER)[newest]
+        found[:, place] = _at(row, newest)
+    since = hours[:, None] - _at(np.append(readings.hour, -NEVER), newest)
     found[:, HOURS_SINCE] = since.clip(0, NEVER)
     found[:, COUNT] *= _faded(found[:, HOURS_SINCE] / MEDIUM_HOURS)
     return found
@@ -83,13 +83,15 @@ def _up_to_each(score: Floats, hour: Integers, previous: Integers) -> Statistics
     peaks = [(sign, fade, sign * last) for sign in (1, -1) for fade in EXTREME_FADES]
 
     for _ in range(DOUBLINGS):
-        gap = time - time[previous]
+        if previous.max() == NONE:
+            break
+        gap = time - _at(time, previous)
         for hours, sums in fading.items():
             remaining = _faded(gap / hours)
             for running in sums:
-                running += remaining * running[previous]
+                running += remaining * _at(running, previous)
         for _, fade, peak in peaks:
-            np.fmax(peak, peak[previous] - fade * gap, out=peak)
+            np.fmax(peak, _at(peak, previous) - fade * gap, out=peak)
         unknown = np.flatnonzero(np.isnan(last))
         last[unknown] = last[previous[unknown]]
         previous = previous[previous]
@@ -102,6 +104,11 @@ def _up_to_each(score: Floats, hour: Integers, previous: Integers) -> Statistics
     table = np.stack([last, *means, *(sign * peak for sign, _, peak in peaks), deviation, count])
     table[np.isnan(table)] = 0
     return table
+
+
+def _at(values: npt.NDArray[Any], places: Integers) -> npt.NDArray[Any]:
+    """Return `values[places]`, in about half the time, since no bounds are checked."""
+    return values.take(places, mode="wrap")
 
 
 def _faded(amount: npt.NDArray[np.floating[Any]]) -> Statistics:
