@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls the public API and prints."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -77,7 +78,12 @@ class _Echo(logging.Handler):
 
 
 def main() -> None:
+    # Imports make most of a command's objects, and searching those for garbage takes half a second.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="pulse-interop")
     except USERS_ERRORS as error:
         sys.exit(without_passwords(f"Error: {error}"))
+    finally:
+        # Python would search them once more as it exits.
+        gc.freeze()
