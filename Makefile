@@ -16,8 +16,8 @@ test: .venv/installed-dev
 # The same tests, with each dependency at the lowest release that pyproject.toml allows.
 test-floors:
 	$(PYTHON) -m venv --clear .venv-floors
-	sed -n 's/^ *"\([a-z0-9.-]*\)[][a-z]*>=\([0-9.]*\)",$$/\1==\2/p' pyproject.toml \
-		| grep -v '^torch==' > .venv-floors/floors.txt
+	grep -oE '"[a-z0-9.-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml \
+		| sed -E 's/"|\[.*\]//g; s/>=/==/' | grep -v '^torch==' > .venv-floors/floors.txt
 	.venv-floors/bin/pip install --quiet --constraint .venv-floors/floors.txt "$(TORCH_FLOOR)" \
 		--editable ".[dev]"
 	OMP_NUM_THREADS=1 .venv-floors/bin/$(PYTEST)
