@@ -1,4 +1,4 @@
-"""The processes of one run: a single one, or those that torchrun or accelerate started."""
+"""The processes of one run: a single one, or those that a launcher such as torchrun started."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 
 from pulse_interop.schemas.errors import InputError
 
@@ -28,13 +28,14 @@ class Processes:
         self.device = choose_device(device)
         self.rank, self.count, self.first_on_host = 0, 1, True
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            # Imported here, since a single process would only wait for it.
-            from accelerate import PartialState
-
-            state = PartialState(cpu=self.device.type == "cpu")
-            self.rank, self.count = state.process_index, state.num_processes
-            self.first_on_host = state.is_local_main_process
-            self.device = self.device if self.device.type == "cpu" else state.device
+            on_host = int(os.environ["LOCAL_RANK"])
+            if self.device.type == "cuda":
+                self.device = torch.device("cuda", on_host % torch.cuda.device_count())
+                torch.cuda.set_device(self.device)
+            if not distributed.is_initialized():
+                distributed.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
+            self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
+            self.first_on_host = on_host == 0
 
     @property
     def is_main(self) -> bool:
@@ -46,7 +47,7 @@ class Processes:
     def add_up(self, tensor: Tensor) -> Tensor:
         """Replace the tensor with its sum over the processes."""
         if self.count > 1:
-            torch.distributed.all_reduce(tensor)
+            distributed.all_reduce(tensor)
         return tensor
 
     def totals(self, numbers: list[float]) -> list[float]:
@@ -55,11 +56,10 @@ class Processes:
         return self.add_up(torch.tensor(numbers, dtype=torch.float64, device=self.device)).tolist()
 
     def from_main(self, value: Any) -> Any:
-        if self.count == 1:
-            return value
-        from accelerate.utils import broadcast_object_list
-
-        return broadcast_object_list([value])[0]
+        values = [value]
+        if self.count > 1:
+            distributed.broadcast_object_list(values, src=0)
+        return values[0]
 
     def wait(self) -> None:
         self.totals([0])

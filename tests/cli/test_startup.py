@@ -66,7 +66,7 @@ def test_predicting_loads_no_library_that_only_training_or_drawing_needs(tmp_pat
     dataset = next((Path(__file__).parents[1] / "released").rglob("dataset.json")).parent
     arguments = ["predict", "pulse-open", str(dataset), "--out", str(tmp_path / "risks.csv")]
     program = f"from pulse_interop.cli import app; app({arguments}, standalone_mode=False)"
-    unneeded = {"transformers", "accelerate", "huggingface_hub", "sklearn", "matplotlib"}
+    unneeded = {"transformers", "huggingface_hub", "sklearn", "matplotlib"}
     assert not loaded_by(program) & unneeded
 
 
