@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pulse_interop.tables.cells import one_array
+from pulse_interop.schemas.encoded import one_array
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 

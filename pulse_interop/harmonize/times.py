@@ -8,9 +8,9 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.schemas.encoded import one_array
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables import TIME
-from pulse_interop.tables.cells import one_array
 
 # Whole microseconds from ICU admission, NaN if unknown. Whole numbers make the same instant the
 # same offset whether a source wrote it as a timestamp, minutes or days.

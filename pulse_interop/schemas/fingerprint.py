@@ -3,12 +3,14 @@
 import hashlib
 import zlib
 from collections.abc import Iterable
-from typing import Final, TypeAlias
+from typing import Final, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
+
+from pulse_interop.schemas.encoded import is_valid, one_array, stored_values
 
 Words: TypeAlias = npt.NDArray[np.uint64]
 
@@ -18,7 +20,15 @@ _ODD: Final = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _BLOCK_ROWS: Final = 32_768
 
 
-def events_digest(events: pa.Table) -> int:
+class Items(NamedTuple):
+    """The columns that events take from their items, which are then digested once an item."""
+
+    columns: pa.Table
+    # Each event's row in `columns`.
+    of_events: npt.NDArray[np.integer]
+
+
+def events_digest(events: pa.Table, items: Items | None = None) -> int:
     """Return a number for some whole stays' events, whose text is dictionary-encoded.
 
     Each cell is multiplied by a weight that is drawn from its stay and its place in the stay. The
@@ -26,10 +36,21 @@ def events_digest(events: pa.Table) -> int:
     """
     if not events.num_rows:
         return 0
-    columns = {name: _whole(events[name]) for name in events.column_names}
+    columns = {name: one_array(events[name]) for name in events.column_names}
     weights = _row_weights(columns.pop("stay_id"))
     # `position` follows from the times.
     del columns["position"]
+    total = 0
+    if items:
+        of_items = np.zeros(items.columns.num_rows, np.uint64)
+        np.add.at(of_items, items.of_events, weights)
+        shared = {name: one_array(items.columns[name]) for name in items.columns.column_names}
+        columns = {name: column for name, column in columns.items() if name not in shared}
+        total = _columns_digest(shared, of_items)
+    return total + _columns_digest(columns, weights)
+
+
+def _columns_digest(columns: dict[str, pa.Array], weights: Words) -> int:
     return sum(
         _weighted_sum(column, weights) * (_text_digest(name) | 1)
         for name, column in columns.items()
@@ -48,10 +69,6 @@ def fingerprint(stays: pa.Table, diagnoses: pa.Table, events_digests: Iterable[i
             arrow_csv.write_csv(in_order, text)
             digest.update(text.getvalue())
     return digest.hexdigest()[:32]
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _row_weights(stay_ids: pa.DictionaryArray) -> Words:
@@ -74,14 +91,14 @@ def _weighted_sum(column: pa.Array, weights: Words) -> int:
     cells = column.indices if is_text else column
     texts = _text_words(column.dictionary) if is_text else None
     # Arrow's filters are slow, so the cells are read from its buffer, with those of the nulls.
-    values = np.frombuffer(cells.buffers()[1], cells.type.to_pandas_dtype())[cells.offset :]
-    is_valid = cells.is_valid().to_numpy(zero_copy_only=False) if cells.null_count else None
+    values = stored_values(cells)
+    has_value = is_valid(cells) if cells.null_count else None
     total = 0
     for start in range(0, len(cells), _BLOCK_ROWS):
         block = slice(start, min(start + _BLOCK_ROWS, len(cells)))
         found, weight = values[block], weights[block]
-        if is_valid is not None:
-            valid = np.flatnonzero(is_valid[block])
+        if has_value is not None:
+            valid = np.flatnonzero(has_value[block])
             found, weight = found.take(valid), weight.take(valid)
         total += int(np.dot(_number_words(found) if texts is None else texts.take(found), weight))
     return total

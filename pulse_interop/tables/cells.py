@@ -6,6 +6,7 @@ from typing import Final
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.schemas.encoded import one_array
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.tables.base import (
     AS_STORED,
@@ -96,13 +97,6 @@ def categories_in(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.if_else(pc.is_in(words, pa.array(unknown)), None, words).take(encoded.indices)
 
 
-def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return a column in one piece, copying only if it is in several."""
-    if isinstance(column, pa.Array):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
 def _is_text(data_type: pa.DataType) -> bool:
     values = data_type.value_type if pa.types.is_dictionary(data_type) else data_type
     return values in (pa.string(), pa.large_string(), pa.string_view())
@@ -165,18 +159,22 @@ def _by_distinct_value(
     if wanted == WRITTEN_TIME:
         return _taken_times(values, column.indices)
     if wanted != CODE:
-        return values.take(column.indices)
+        return _taken(values, column.indices)
     if column.type == CODE and not values.null_count and values.equals(column.dictionary):
         return column
     merged = values.dictionary_encode()
-    indices = merged.indices.take(column.indices)
+    indices = _taken(merged.indices, column.indices)
     return pa.DictionaryArray.from_arrays(indices, merged.dictionary, safe=False)
+
+
+def _taken(distinct: pa.Array, indices: pa.Array) -> pa.Array:
+    return pc.take(distinct, indices, boundscheck=False)
 
 
 def _taken_times(distinct: pa.StructArray, indices: pa.Array) -> pa.StructArray:
     """Arrow is slow to take from a struct, and most columns have neither dates nor zones."""
     times, is_date, utc_offset = distinct.flatten()
-    times, has_zones = times.take(indices), utc_offset.null_count < len(utc_offset)
+    times, has_zones = _taken(times, indices), utc_offset.null_count < len(utc_offset)
     claims = [
         times,
         is_date.take(indices) if is_date.true_count else pa.repeat(False, len(times)),

@@ -29,34 +29,40 @@ _UNENDED: Final = "a quote opens and is never closed, or the row is longer than 
 # A block grows when it is recoded and requoted, and Arrow must still take it in one piece.
 _ANY_BLOCK: Final = 16 * BLOCK_BYTES
 # Ids and free text seldom repeat. All else is a CODE, to be worked on once for each distinct value.
-_SPLIT_AS: Final = {TEXT: TEXT, INTEGER: TEXT, AS_STORED: pa.binary()}
+_SPLIT_AS: Final = {TEXT: TEXT, INTEGER: INTEGER, AS_STORED: pa.binary()}
 _STRAY_QUOTE: Final = re.compile(
     rb'"(?<![^\t\r\n]")(?!(?:[^"\t\r\n]++|"")*+"(?![^\t\r\n]))[^\t\r\n]*'
 )
 
 
+class _IntegerError(Exception):
+    """A column of integers has a cell that is not written as Arrow expects."""
+
+
 class DelimitedFile:
-    """One pass over one file. `reopen` is used only to find the line that an error is on."""
+    """One pass over one file. `reopen` serves to read it as text, or to find an error's line."""
 
     def __init__(
         self,
         file: BinaryIO,
         label: str,
         reopen: Callable[[], AbstractContextManager[BinaryIO]],
-        likely: Header | None = None,
+        previous: "DelimitedFile | None" = None,
     ) -> None:
-        """`likely` is the header of the table's previous file, which need not be found again."""
+        """The table's `previous` file shows how this one is likely to be written."""
         self._label, self._reopen = label, reopen
         blocks = utf8_blocks(file, label)
         start = next(blocks, b"")
-        self.header = likely if likely and likely.begins(start) else find_header(start, label)
+        likely = previous.header if previous and previous.header.begins(start) else None
+        self.header: Header = likely or find_header(start, label)
         self.names = self.header.names
         following = list(islice(blocks, 1)) if len(start) < BLOCK_BYTES else None
         self._blocks = chain([start], following or (), blocks)
         # The rows of a file that is so small that it has been read already.
         self.small_body = start[len(self.header.text) :] if following == [] else None
         self._last_line = self.header.delimiter * len(self.names) + _END
-        self._ends_to_come = 1
+        self._files = 1
+        self._has_plain_integers: bool = previous is None or previous._has_plain_integers
         self._rows_read = 0
 
     @staticmethod
@@ -67,8 +73,8 @@ class DelimitedFile:
         first = files[0]
         bodies = first._ending().join(file.small_body or b"" for file in files)
         reopen = partial(io.BytesIO, first.header.text + bodies)
-        whole = DelimitedFile(reopen(), first._label, reopen, first.header)
-        whole._ends_to_come = len(files)
+        whole = DelimitedFile(reopen(), first._label, reopen, first)
+        whole._files = len(files)
         try:
             return list(whole.batches(columns, optional, replace(spelling)))
         except InputError:
@@ -84,15 +90,33 @@ class DelimitedFile:
         spelling.learn_delimiter(self.header.delimiter)
         types = {str(at): _SPLIT_AS.get(wanted[name], CODE) for name, at in positions.items()}
         # With no wanted column there, the first one still counts the rows.
-        pieces = self._split(types or {"0": TEXT})
-        with closing(pieces), closing(prefetched(joined(pieces))) as batches:
+        pieces = self._pieces(types or {"0": TEXT})
+        with closing(pieces), closing(prefetched(pieces)) as batches:
             for rows in batches:
                 text = pa.table({name: rows[str(at)] for name, at in positions.items()} or rows)
                 table = typed_table(text, wanted, self._line_of, spelling)
                 self._rows_read += table.num_rows
                 yield _without_blank_rows(table) if positions else table
 
-    def _split(self, types: Columns) -> Generator[pa.Table, None, None]:
+    def _pieces(self, types: Columns) -> Generator[pa.Table, None, None]:
+        """Arrow reads integers far faster than text. From one such as 123.0 on, they are text."""
+        as_text = {name: TEXT if kind == INTEGER else kind for name, kind in types.items()}
+        done = 0
+        try:
+            first_try = types if self._has_plain_integers else as_text
+            for rows in joined(self._split(self._blocks, first_try)):
+                done += rows.num_rows
+                yield rows
+        except _IntegerError:
+            self._has_plain_integers = False
+            with self._reopen() as file:
+                for rows in joined(self._split(utf8_blocks(file, self._label), as_text)):
+                    if done < rows.num_rows:
+                        yield rows[done:]
+                    done = max(0, done - rows.num_rows)
+
+    def _split(self, blocks: Iterator[bytes], types: Columns) -> Iterator[pa.Table]:
+        self._ends_to_come = self._files
         names = [str(position) for position in range(len(self.names))]
         options = (
             arrow_csv.ReadOptions(column_names=names, block_size=_ANY_BLOCK, use_threads=False),
@@ -111,12 +135,14 @@ class DelimitedFile:
             ),
         )
         try:
-            with self._body(self._blocks) as body:
+            with self._body(blocks) as body:
                 for batch in arrow_csv.open_csv(body, *options):
                     for column in batch.columns:
                         (column.dictionary if column.type == CODE else column).validate(full=True)
                     yield pa.Table.from_batches([batch])
         except pa.ArrowInvalid as error:
+            if INTEGER in types.values() and "conversion error" in str(error):
+                raise _IntegerError from None
             raise self._malformed(str(error)[:200]) from None
         if self._ends_to_come:
             raise self._malformed(_UNENDED)

@@ -157,7 +157,7 @@ def _opened(
 ) -> Generator[DelimitedFile | ParquetFile, None, None]:
     stored_names = {archives.unzipped_name(name): name for name in names}
     has_members = root.is_dir() or archives.is_archive(root)
-    header: Header | None = None
+    text: DelimitedFile | None = None
     for unzipped_name, file in archives.archive_members(root, names):
         name = stored_names[unzipped_name]
         label = f"{root}/{name}" if has_members else str(root)
@@ -165,10 +165,9 @@ def _opened(
             workbook = Workbook(file, label)
             yield workbook.opened(workbook.sheet_of(layout.stem(name)))
         elif not layout.is_parquet(name):
-            if only_new_headers and header and header.begins(cast(BufferedReader, file).peek()):
+            if only_new_headers and text and text.header.begins(cast(BufferedReader, file).peek()):
                 continue
-            text = DelimitedFile(file, label, partial(_member, root, name), header)
-            header = text.header
+            text = DelimitedFile(file, label, partial(_member, root, name), text)
             yield text
         elif archives.is_archive(root):
             # Parquet is read from its end. The copy has no name, so it cannot be left behind.

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
-from pulse_interop.schemas.encoded import numbered, only_variables
+from pulse_interop.schemas.encoded import is_valid, numbered, only_variables
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.hours import Floats, Rows
@@ -170,12 +170,14 @@ def _too_few_known(dataset: Dataset, predictions: Predictions, least: int) -> Ma
 def _until_enough(events: pa.Table, least: int) -> pa.Table:
     """Save time by leaving out each stay's events after those that surely make up the count."""
     stays, known = events["stay_id"].to_numpy(), events["known_offset"].to_numpy()
-    [final] = np.nonzero(events["superseded_offset"].is_null().to_numpy())
-    first = group_starts(stays[final])
-    first = first[np.diff(first, append=len(final)) >= least]
-    enough_by = np.full(stays.max(initial=0) + 1, np.inf)
-    enough_by[stays[final[first]]] = known[final[first[:, None] + np.arange(least)]].max(axis=1)
-    return events.filter(known <= enough_by[stays])
+    starts = group_starts(stays)
+    counts = np.diff(starts, append=len(stays))
+    heads = starts[counts >= least, None] + np.arange(least)
+    # An event that is replaced later may cease to count.
+    counts_from = np.where(is_valid(events["superseded_offset"])[heads], np.inf, known[heads])
+    enough_by = np.full(len(starts), np.inf)
+    enough_by[counts >= least] = counts_from.max(axis=1)
+    return events.take(np.flatnonzero(known <= np.repeat(enough_by, counts)))
 
 
 def _charted_hours(dataset: Dataset) -> Mask:

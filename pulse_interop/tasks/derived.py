@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
-import pyarrow.compute as pc
 
 from pulse_interop.schemas.encoded import among
 from pulse_interop.tasks.hours import Floats
@@ -40,7 +39,7 @@ class Derived:
 def _invasive_vent(records: Records, over: int) -> Series:
     """Ventilation of no stated kind counts as invasive."""
     events = records.final("mech_vent")
-    invasive = events.filter(pc.invert(among(events["text"], "noninvasive".__eq__)))
+    invasive = events.filter(~among(events["text"], "noninvasive".__eq__))
     return while_given(invasive, VENTILATION_MARKS_JOIN)
 
 

@@ -12,6 +12,7 @@ from pulse_interop.schemas.cut import known_spans
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.encoded import numbered
 from pulse_interop.schemas.events import EVENTS
+from pulse_interop.tables.streams import prefetched
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.timeline import Times, admissions
 from pulse_interop.tasks.times import HOUR, Mask
@@ -49,7 +50,7 @@ class Predictions:
         yielded once, also if its stay has no events.
         """
         done = 0
-        for shard in dataset.shards(columns, encoded=True):
+        for shard in prefetched(dataset.shards(columns, encoded=True)):
             if shard.num_rows:
                 events = numbered(shard, dataset.stay_table)
                 stop = int(np.searchsorted(self.rows, events["stay_id"][-1].as_py(), "right"))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.schemas import gcs
-from pulse_interop.schemas.encoded import among, only_variables
+from pulse_interop.schemas.encoded import among, only_variables, places, taken
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tasks.hours import Floats, Rows
 from pulse_interop.tasks.timeline import NEVER, Series, Times, admissions, stay_of
@@ -61,9 +61,10 @@ class Records:
 
     def infused_stays(self) -> Rows:
         """List the stays with any infusion, mapped or not."""
-        given = among(self.events["kind"], "input".__eq__)
-        infusions = pc.and_(given, among(self.events["unit"], is_rate))
-        return np.asarray(self.events["stay_id"].filter(infusions).unique())
+        given = self.events.select(["stay_id", "unit"]).take(
+            np.flatnonzero(among(self.events["kind"], "input".__eq__))
+        )
+        return np.unique(given["stay_id"].to_numpy()[among(given["unit"], is_rate)])
 
     def death_times(self, times: Times) -> Times:
         """Return when the patient whom each time belongs to died, if that is known."""
@@ -76,22 +77,20 @@ class Records:
     def _by_variable(self) -> dict[str, pa.Table]:
         found = _split(self.events, self.names)
         if gcs.TOTAL in self.names:
-            scores = only_variables(self.events, [gcs.TOTAL, *gcs.NORMAL_PARTS])
+            scores = only_variables(self.events, gcs.with_gcs_parts([gcs.TOTAL]))
             found |= _split(gcs.with_gcs_totals(scores), [gcs.TOTAL])
         return found
 
 
 def _split(events: pa.Table, names: Sequence[str]) -> dict[str, pa.Table]:
     """Return each named variable's events, marked with `is_final` and `is_order`."""
-    encoded = events["event"].combine_chunks()
-    by_code = pc.index_in(encoded.dictionary, pa.array(names, pa.string())).fill_null(len(names))
+    variable = places(events["event"], names)
+    rows = np.flatnonzero(variable >= 0)
     # NumPy sorts small integers in linear time.
-    variable = np.asarray(by_code, np.min_scalar_type(len(names)))[encoded.indices.to_numpy()]
-    [rows] = np.nonzero(variable < len(names))
-    rows = rows[np.argsort(variable[rows], kind="stable")]
-    named = events.drop_columns(["event", "unit"]).take(rows)
+    rows = rows[np.argsort(variable[rows].astype(np.min_scalar_type(len(names))), kind="stable")]
+    named = taken(events.drop_columns(["event", "unit"]), rows)
     named = named.append_column("is_final", named["superseded_offset"].is_null())
-    named = named.append_column("is_order", among(named["kind"], "order".__eq__))
+    named = named.append_column("is_order", [among(named["kind"], "order".__eq__)])
     starts = np.searchsorted(variable[rows], np.arange(len(names) + 1))
     return {name: named[starts[at] : starts[at + 1]] for at, name in enumerate(names)}
 

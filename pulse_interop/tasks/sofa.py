@@ -47,7 +47,7 @@ def total_sofa(dataset: Dataset, rows: Rows, hours: Floats) -> Floats:
 
 def _predictions_reached(events: pa.Table, predictions: Predictions) -> tuple[Rows, Rows]:
     """Return the range of predictions whose score each event can change."""
-    times, is_pressure = as_series(events), np.asarray(among(events["event"], "map".__eq__))
+    times, is_pressure = as_series(events), among(events["event"], "map".__eq__)
     last = times.end + np.where(is_pressure, _PRESSURE_MEMORY, _MEMORY)
     return (
         np.searchsorted(predictions.times, times.start),

@@ -220,3 +220,16 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, e
         assert "damaged.csv" in outcome
     else:
         outcome.validate(full=True)
+
+
+@pytest.mark.parametrize("rows_before", [0, 400_000])
+def test_an_integer_in_another_spelling_loses_and_repeats_no_row(tmp_path, rows_before):
+    lines = ["id,note", *(f"{row},words" for row in range(rows_before)), "", f"{rows_before}.0,x"]
+    lines += (f"{row},words" for row in range(rows_before + 1, rows_before + 5))
+    (tmp_path / "ids.csv").write_text("\n".join(lines))
+    ids = read_file(tmp_path / "ids.csv", {"id": INTEGER})["id"]
+    assert ids.to_pylist() == list(range(rows_before + 5))
+
+    (tmp_path / "ids.csv").write_text("\n".join([*lines, "seven,x"]))
+    with pytest.raises(InputError, match=f'line {len(lines) + 1}: "seven" in id is not a whole'):
+        read_file(tmp_path / "ids.csv", {"id": INTEGER})

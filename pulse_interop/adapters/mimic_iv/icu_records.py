@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from typing import Final
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters import columns
+from pulse_interop.adapters.combinations import spread
 from pulse_interop.adapters.mimic_items import LAB_COPY, PREFIX, VENTILATION, lab_copies
 from pulse_interop.adapters.mimic_iv.items import Items
+from pulse_interop.schemas.encoded import one_array
 from pulse_interop.tables.base import CODE, INTEGER, NUMBER, WRITTEN_TIME, Tables
-from pulse_interop.tables.cells import one_array
 
 _ENTRY: Final = {"stay_id": INTEGER, "itemid": INTEGER, "storetime": WRITTEN_TIME}
 _CHARTED: Final = {**_ENTRY, "charttime": WRITTEN_TIME, "valueuom": CODE}
@@ -43,15 +45,14 @@ def charts(icu: Tables, piece: str, items: Items, *, keep_labs: bool) -> Iterato
     wanted = {**_CHARTED, "value": CODE, "valuenum": NUMBER}
     for rows in icu.batches("chartevents", wanted, part=piece):
         records = _charted(rows, items, "chart")
-        is_lab = columns.among(records["code"], lab_copies())
+        codes = columns.encoded(records["code"])
+        is_lab = columns.among(codes.dictionary, lab_copies())
         if keep_labs:
-            records["kind"] = columns.either(
-                is_lab, columns.constant("lab", len(rows)), records["kind"]
-            )
+            records["kind"] = spread(pc.if_else(is_lab, "lab", "chart"), codes.indices)
         else:
-            records["drop"] = columns.where(is_lab, LAB_COPY)
+            records["drop"] = spread(pc.if_else(is_lab, LAB_COPY, None), codes.indices)
         # Two nurses who chart one value at one time have not measured it twice.
-        records["record"] = pa.repeat(pa.scalar(1, pa.uint64()), len(rows))
+        records["record"] = np.ones(len(rows), np.uint64)
         yield pa.table(
             {**records, "value": rows["valuenum"], "text": columns.wording(rows["value"])}
         )

@@ -7,6 +7,7 @@ from typing import Final, Self
 import pyarrow as pa
 
 from pulse_interop.adapters.columns import Column, among, either, encoded, looked_up, prefixed
+from pulse_interop.adapters.combinations import spread
 from pulse_interop.adapters.mimic_items import MAPPING, PREFIX
 from pulse_interop.schemas.bundled import bundled_rows
 from pulse_interop.tables.base import INTEGER, TEXT, Tables
@@ -54,5 +55,5 @@ class Items:
         if self.renumbered:
             moved = among(codes, [PREFIX + item for item in self.renumbered])
             codes = either(moved, prefixed(_RENUMBERED, item_ids), codes)
-        labels = looked_up(item_ids, self.labels["itemid"], self.labels["label"])
-        return {"code": codes, "label": labels}
+        labels = looked_up(item_ids.dictionary, self.labels["itemid"], self.labels["label"])
+        return {"code": codes, "label": spread(labels.dictionary_decode(), item_ids.indices)}

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Final
 
-import numpy as np
-import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +17,7 @@ from pulse_interop.adapters.columns import (
     numbers,
     per_value,
 )
-from pulse_interop.adapters.combinations import combinations
+from pulse_interop.adapters.combinations import combinations, spread
 from pulse_interop.adapters.omop import concepts, times
 from pulse_interop.adapters.omop.items import Item, Written
 from pulse_interop.adapters.omop.vocabulary import Vocabulary
@@ -120,7 +118,8 @@ class Records:
             records["value"] = pc.if_else(marks, None, records["value"])
         elif layout.number:
             for name, unit in (("value", "unit"), ("amount", "amount_unit")):
-                records[name] = pc.if_else(items[unit].is_valid(), batch["quantity"], None)
+                has_unit = per_value(items[unit], pc.is_valid)
+                records[name] = pc.if_else(has_unit, batch["quantity"], None)
         if "stop_reason" in layout.others:
             records["status"] = batch["stop_reason"]
         return pa.table(records)
@@ -137,11 +136,14 @@ class Records:
             by_role["has_number"] = value.is_valid()
         written = [by_role.get(role, pa.nulls(batch.num_rows)) for role in Written._fields]
         examples, index = combinations(written, batch.num_rows)
-        items = map(self._describe, *(column.take(examples).to_pylist() for column in written))
-        return {
-            name: _spread(texts, index)
-            for name, texts in zip(Item._fields, zip(*items, strict=True), strict=True)
+        distinct = (pl.Series(column.take(examples)).to_list() for column in written)
+        fields = zip(*map(self._describe, *distinct), strict=True)
+        items = {
+            name: spread(pa.array(texts, TEXT), pa.array(index))
+            for name, texts in zip(Item._fields, fields, strict=True)
         }
+        # `text` stays with each row, so its nulls must be the rows' own.
+        return items | {"text": per_value(items["text"], lambda texts: texts)}
 
     def _times(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         found = {"time": times.written(batch, self._layout.start)}
@@ -191,8 +193,3 @@ def _placed(texts: pa.DictionaryArray, rows: pa.BooleanArray) -> pa.DictionaryAr
     """Put `texts` in the marked rows, and leave the others null."""
     indices = pc.replace_with_mask(pa.nulls(len(rows), pa.int32()), rows, texts.indices)
     return pa.DictionaryArray.from_arrays(indices, texts.dictionary, safe=False)
-
-
-def _spread(texts: tuple[str | None, ...], index: npt.NDArray[np.int32]) -> pa.DictionaryArray:
-    encoded = pa.array(texts, pa.string()).dictionary_encode()
-    return encoded.take(index) if any(texts) else pa.nulls(len(index), encoded.type)

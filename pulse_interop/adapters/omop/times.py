@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.columns import Column, per_value
+from pulse_interop.schemas.encoded import one_array
 from pulse_interop.tables import WRITTEN_TIME, Columns, Tables
-from pulse_interop.tables.cells import one_array
 
 _CLOCK: Final = r"(?:^|[ T])(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d))?(?:\.\d*)?$"
 

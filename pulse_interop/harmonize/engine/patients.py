@@ -29,8 +29,7 @@ class PatientCounter:
     def count(self, rows: Rows, patient_ids: pa.Array) -> dict[int, int]:
         """Count one shard's patients. `patient_ids` go by its stays."""
         names = len(self._numbers) or 1
-        kinds = len(self._of_items[0]) or 1
-        stays, items = np.divmod(_distinct(rows.stay * np.int64(kinds) + rows.item), kinds)
+        stays, items = rows.stays_with_items()
         patients = patient_ids.dictionary_encode().indices.to_numpy().astype(np.int64)[stays]
         pairs = np.concatenate([patients * names + numbers[items] for numbers in self._of_items])
         found, counts = np.unique(_distinct(pairs) % names, return_counts=True)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pulse_interop.harmonize.events.order import MAX_SHARD_STAYS, argsort
 from pulse_interop.harmonize.events.placement import DROPPED
 from pulse_interop.schemas.cut import changes
+from pulse_interop.schemas.encoded import is_valid, masked, taken
 
 # A shard reads whole blocks, so small ones waste little on other shards' stays.
 _BLOCK_ROWS = 16_384
@@ -48,7 +49,7 @@ def sorted_runs(batches: Iterable[pa.Table], run_bytes: float) -> Iterator[pa.Ta
 def _by_stay(batches: list[pa.Table]) -> pa.Table:
     rows = join_rows(batches)
     stays = rows["stay"].to_numpy()
-    return rows.take(argsort(stays)[np.count_nonzero(stays == DROPPED) :])
+    return taken(rows, argsort(stays)[np.count_nonzero(stays == DROPPED) :])
 
 
 def join_rows(tables: Sequence[pa.Table]) -> pa.Table:
@@ -95,11 +96,18 @@ def read_extent(folder: Path, extent: Extent, stays: range) -> pa.Table:
     rows = pa.concat_batches(blocks)
     columns = dict(zip(rows.schema.names, rows.columns, strict=True))
     if (texts := columns.get("text")) is not None:
-        used = texts.indices.dictionary_encode()
-        columns["text"] = pa.DictionaryArray.from_arrays(
-            used.indices, texts.dictionary.take(used.dictionary), safe=False
-        )
+        columns["text"] = _without_unused(texts)
     return pa.table(columns)
+
+
+def _without_unused(texts: pa.DictionaryArray) -> pa.DictionaryArray:
+    indices = texts.indices.fill_null(len(texts.dictionary)).to_numpy().astype(np.intp)
+    is_used = np.zeros(len(texts.dictionary) + 1, bool)
+    is_used[indices] = True
+    renumbered = (np.cumsum(is_used, dtype=np.int32) - 1).take(indices)
+    return pa.DictionaryArray.from_arrays(
+        masked(renumbered, is_valid(texts)), texts.dictionary.filter(is_used[:-1]), safe=False
+    )
 
 
 def of_stays(rows: pa.Table | pa.RecordBatch, stays: range) -> pa.Table | pa.RecordBatch:

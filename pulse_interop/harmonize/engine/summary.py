@@ -23,7 +23,7 @@ from pulse_interop.harmonize.stays.diagnoses import harmonize_diagnoses
 from pulse_interop.schemas.dataset import Dataset
 from pulse_interop.schemas.errors import InputError
 from pulse_interop.schemas.events import DROPPED, KINDS
-from pulse_interop.schemas.fingerprint import events_digest, fingerprint
+from pulse_interop.schemas.fingerprint import fingerprint
 from pulse_interop.schemas.manifest import Manifest, count_contents
 from pulse_interop.schemas.reading import Reading
 from pulse_interop.schemas.stays import OUTCOMES
@@ -34,7 +34,6 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class ShardReport:
     summary: ShardSummary
-    digest: int
     patients: dict[int, int]
     # Of the shard's file, once it has one.
     checksum: int = 0
@@ -46,9 +45,7 @@ class ShardReport:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         summary = fields["summary"] | {"fates": Counter(dict(fields["summary"]["fates"]))}
-        return cls(
-            ShardSummary(**summary), fields["digest"], dict(fields["patients"]), fields["checksum"]
-        )
+        return cls(ShardSummary(**summary), dict(fields["patients"]), fields["checksum"])
 
 
 def harmonize_shard(
@@ -57,7 +54,7 @@ def harmonize_shard(
     """Return the events of some `stays`, of which `stay_id` and `patient_id` are read."""
     patients = counter.count(rows, stays["patient_id"].combine_chunks())
     events, summary = build_events(rows, stays["stay_id"].combine_chunks(), catalogue, lab_delay)
-    return events, ShardReport(summary, events_digest(events), patients)
+    return events, ShardReport(summary, patients)
 
 
 def ids_of(admissions: Admissions, stays: range) -> pa.Table:
@@ -91,7 +88,7 @@ def summarize(
         source=adapter.name,
         outcomes=without_one_sided(_declared(adapter, "outcomes", OUTCOMES), stays),
         kinds=[kind for kind in _declared(adapter, "kinds", KINDS) if kind in kept_kinds],
-        fingerprint=fingerprint(stays, diagnoses, (shard.digest for shard in shards)),
+        fingerprint=fingerprint(stays, diagnoses, (one.digest for one in summaries)),
         options=adapter.options.model_dump(mode="json", by_alias=True),
         counts=count_contents(stays, audit),
         synthetic=adapter.synthetic,

@@ -7,7 +7,6 @@ the second: all the rows of some stays become their events, in one order.
 from dataclasses import dataclass
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
@@ -27,12 +26,14 @@ from pulse_interop.harmonize.events.treatments import judge_treatments
 from pulse_interop.harmonize.events.values import convert_values
 from pulse_interop.harmonize.times import MICROS_PER_DAY, Indices, Micros
 from pulse_interop.schemas.cut import changes, positions
+from pulse_interop.schemas.encoded import is_valid, masked, taken_cells
 from pulse_interop.schemas.events import EVENTS
+from pulse_interop.schemas.fingerprint import Items, events_digest
 
 
 @dataclass(frozen=True)
 class ShardSummary:
-    """What the audit and the stays table need from a shard. The lists go by stay, as `Micros`."""
+    """What the rest of the dataset needs from a shard. The lists go by stay, as `Micros`."""
 
     fates: Tally
     events: list[int]
@@ -42,6 +43,7 @@ class ShardSummary:
     last_timed: list[float]
     # The rows of the dataset's table of dropped results.
     dropped: list[tuple[str, str, str, float]]
+    digest: int
 
 
 def build_events(
@@ -78,11 +80,14 @@ def build_events(
         "end_offset": _in_order(rows.end, order, MICROS_PER_DAY),
         "amount": amount,
         "amount_unit": _take_names(catalogue.names["amount_unit"], item, amount),
-        "text": rows.text.take(order),
+        "text": taken_cells(rows.text, order),
     }
+    table = pa.table({name: events[name] for name in EVENTS.names})
+    identities = pa.table({name: catalogue.names[name] for name in IDENTITY})
+    digest = events_digest(table, Items(identities, item))
     pulses = rows.of(catalogue.where("variable", "hr"))
     pulses = pulses[fates[pulses] < Fate.REFUSED]
-    midnights = np.flatnonzero(rows.offset_day.take(order))
+    midnights = np.flatnonzero(rows.offset_day.take(order) != 0)
     # A record with only today's date is known at midnight, which an open stay has yet to reach.
     np.copyto(known, offset, where=known - offset >= 0.999 * MICROS_PER_DAY)
     known[midnights] = offset[midnights]
@@ -94,15 +99,16 @@ def build_events(
         _latest(rows.offset[pulses], rows.stay[pulses], len(stay_ids)),
         _latest(offset, stay, len(stay_ids)),
         _first_dropped(rows, fates, stay_ids, catalogue),
+        digest,
     )
-    return pa.table({name: events[name] for name in EVENTS.names}), summary
+    return table, summary
 
 
 def _first_dropped(
     rows: Rows, fates: Fates, stay_ids: pa.Array, catalogue: Catalogue
 ) -> list[tuple[str, str, str, float]]:
     is_lost = np.isin(np.arange(len(Fate)), list(LOST_RESULTS))
-    lost = np.flatnonzero(fates)
+    lost = np.flatnonzero(fates != Fate.KEPT)
     lost = lost[is_lost.take(fates[lost])]
     found = pl.DataFrame(
         {
@@ -117,20 +123,13 @@ def _first_dropped(
     return sorted((stay, name, LOST_RESULTS[fate], known) for stay, name, fate, known in firsts)
 
 
-def _masked(values: npt.NDArray[np.number], missing: npt.NDArray[np.bool_]) -> pa.Array:
-    # Several times faster than pa.array(values, mask=missing).
-    present = pa.py_buffer(np.packbits(~missing, bitorder="little"))
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [present, pa.py_buffer(values)])
-
-
 def _in_order(numbers: Numbers, order: Indices, divisor: float = 1) -> pa.Array:
     if not np.isfinite(numbers).any():
         return pa.nulls(len(order), pa.float64())
     numbers = numbers.take(order)
     if divisor != 1:
         numbers /= divisor
-    return _masked(numbers, ~np.isfinite(numbers))
+    return masked(numbers, np.isfinite(numbers))
 
 
 def _take_names(
@@ -140,8 +139,7 @@ def _take_names(
         return pa.nulls(len(items), names.type)
     indices = names.indices.fill_null(-1).to_numpy().take(items)
     if names.null_count or only_with is not None:
-        absent = False if only_with is None else only_with.is_null().to_numpy(zero_copy_only=False)
-        indices = _masked(indices, (indices < 0) | absent)
+        indices = masked(indices, (indices >= 0) & (only_with is None or is_valid(only_with)))
     return pa.DictionaryArray.from_arrays(indices, names.dictionary, safe=False)
 
 

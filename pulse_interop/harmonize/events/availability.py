@@ -32,7 +32,7 @@ def settle_times(rows: Rows, catalogue: Catalogue, lab_delay: float) -> None:
 
 def dated_rows(rows: Rows) -> Indices:
     """Return the rows at midnight that are known only when their day ends."""
-    midnights = np.flatnonzero(rows.offset_day)
+    midnights = _midnights(rows.offset_day)
     day_ends = _day_end(rows.offset, rows.offset_day, midnights)
     return midnights.compress(rows.known[midnights] == day_ends)
 
@@ -41,21 +41,26 @@ def _move_padded_times(rows: Rows, catalogue: Catalogue, unreleased: Mask) -> No
     """Move to its day's end each time of release, and each end, that stands for a date."""
     is_lab = catalogue.where("kind", "lab")
     groups = rows.stay * np.int32(len(KINDS)) + catalogue.kind_number.take(rows.item)
-    midnights = np.flatnonzero(rows.offset_day)
+    midnights = _midnights(rows.offset_day)
     is_padded = _is_padded(midnights, groups, rows.item, rows.offset, rows.offset_day == 0)
     padded = midnights[is_padded]
     waiting = midnights[(is_padded | is_lab[rows.item[midnights]]) & unreleased[midnights]]
     rows.known[waiting] = _day_end(rows.offset, rows.offset_day, waiting)
 
-    releases = np.flatnonzero(rows.known_day)
+    releases = _midnights(rows.known_day)
     as_charted = (rows.known[releases] == rows.offset[releases]) & ~np.isin(releases, padded)
     stands = as_charted & ~is_lab[rows.item[releases]]
     stands |= _any_in_group(groups, (rows.known_day == 0) & ~unreleased, releases)
     rows.known[releases[~stands]] = _day_end(rows.known, rows.known_day, releases[~stands])
 
-    ends = np.flatnonzero(rows.end_day)
+    ends = _midnights(rows.end_day)
     ends = ends[np.isin(ends, padded) | (rows.end[ends] < rows.offset[ends])]
     rows.end[ends] = _day_end(rows.end, rows.end_day, ends)
+
+
+def _midnights(day: Minutes) -> Indices:
+    # NumPy searches a mask ten times faster than numbers.
+    return np.flatnonzero(day != 0)
 
 
 def _day_end(times: Micros, day: Minutes, chosen: Indices) -> Micros:

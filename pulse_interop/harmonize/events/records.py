@@ -76,7 +76,7 @@ class Gatherer:
             unusable = unusable.take(index)
             np.copyto(fates, unusable, where=unusable != Fate.KEPT)
 
-        dropped = np.flatnonzero(fates)
+        dropped = np.flatnonzero(fates != Fate.KEPT)
         self.dropped += tally(numbers[dropped], fates[dropped])
         stays[dropped] = DROPPED
 

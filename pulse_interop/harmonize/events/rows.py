@@ -12,6 +12,8 @@ from pulse_interop.harmonize.events.answers import with_answers
 from pulse_interop.harmonize.events.items import Catalogue
 from pulse_interop.harmonize.events.placement import Stays
 from pulse_interop.harmonize.times import Indices, Mask, Micros
+from pulse_interop.schemas.cut import changes
+from pulse_interop.schemas.encoded import one_array
 from pulse_interop.tables import CODE
 
 Numbers: TypeAlias = npt.NDArray[np.float64]
@@ -52,7 +54,7 @@ class Rows:
         def array(name: str, kind: pa.DataType) -> pa.Array:
             if name not in table.column_names:
                 return pa.nulls(table.num_rows, kind)
-            return table[name].combine_chunks()
+            return one_array(table[name])
 
         stay, item = table["stay"].to_numpy() - first_stay, table["item"].to_numpy().astype(np.intp)
         numbers = {name: _column(table, name, np.float64(np.nan)) for name in _NUMBERS}
@@ -72,6 +74,13 @@ class Rows:
         counts, starts = counts[marked_items[: len(counts)]], starts[marked_items[: len(counts)]]
         places = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
         return np.sort(rows.take(places))
+
+    def stays_with_items(self) -> tuple[Stays, Indices]:
+        """Return every pair of a stay and an item that it has. A few pairs may be repeated."""
+        rows, counts, _ = self._by_item
+        stays, items = self.stay.take(rows), np.repeat(np.arange(len(counts)), counts)
+        first = np.flatnonzero(changes(stays, items))
+        return stays[first], items[first]
 
     @cached_property
     def _by_item(self) -> tuple[Indices, Indices, Indices]:
