@@ -6,8 +6,8 @@ from typing import Final
 import polars as pl
 
 from pulse_interop.harmonize.events.answers import parts_of
+from pulse_interop.inspection.counts import EventCounts
 from pulse_interop.inspection.suppression import MIN_CELL_SIZE
-from pulse_interop.schemas.dataset import Dataset
 
 _MOST_ANSWERS: Final = 20
 
@@ -22,30 +22,10 @@ class Answers:
     part_medians: list[float] = field(default_factory=list)
 
 
-def answers_by_code(dataset: Dataset) -> dict[str, Answers]:
-    """Read the results that have words, but no number and no variable."""
-    stays = pl.DataFrame(dataset.stay_table.select(["stay_id", "patient_id"]))
-    schema = {"code": pl.String, "text": pl.String, "patients": pl.UInt32, "rows": pl.UInt32}
-    texts = pl.DataFrame(schema=schema)
-    patients_with_parts = pl.DataFrame(schema={"code": pl.String, "patients": pl.UInt32})
-    for shard in dataset.shards(["stay_id", "event", "code", "value", "text"], encoded=True):
-        worded = (
-            pl.DataFrame(shard)
-            .filter(pl.col("value").is_null(), pl.col("text").is_not_null())
-            .cast({pl.Categorical: pl.String})
-            .filter(pl.col("event") == pl.col("code"))
-            .join(stays, "stay_id")
-        )
-        # A patient lies whole in one shard, so the shards' counts add up.
-        patients = pl.n_unique("patient_id").alias("patients")
-        counts = worded.group_by("code", "text").agg(patients, rows=pl.len())
-        texts = pl.concat([texts, counts]).group_by("code", "text").sum()
-        split = [text for text in counts["text"].unique() if parts_of(text)]
-        counts = worded.filter(pl.col("text").is_in(split)).group_by("code").agg(patients)
-        patients_with_parts = pl.concat([patients_with_parts, counts]).group_by("code").sum()
-
-    may_split = set(patients_with_parts.filter(pl.col("patients") >= MIN_CELL_SIZE)["code"])
-    ranked = texts.sort("rows", "text", descending=[True, False])
+def answers_by_code(counts: EventCounts) -> dict[str, Answers]:
+    """Describe the results that have words, but no number and no variable."""
+    may_split = set(counts.with_parts.filter(pl.col("patients") >= MIN_CELL_SIZE)["code"])
+    ranked = counts.texts.sort("rows", "text", descending=[True, False])
     return {
         code: Answers(
             own.filter(pl.col("patients") >= MIN_CELL_SIZE)["text"].head(_MOST_ANSWERS).to_list(),

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pulse_interop.harmonize.units import conversion
 from pulse_interop.inspection.answers import answers_by_code
 from pulse_interop.inspection.codes import Code, source_codes
+from pulse_interop.inspection.counts import count_events
 from pulse_interop.inspection.draft import Unmapped, draft_table, unmapped_codes
 from pulse_interop.inspection.findings import Finding, findings
 from pulse_interop.inspection.notation import number
@@ -94,9 +95,10 @@ class Inspection:
 
 
 def inspect_dataset(dataset: Dataset, labels: Labels, hours: float) -> Inspection:
-    profiles = profile(dataset)
+    counts = count_events(dataset)
+    profiles = profile(counts)
     codes = source_codes(dataset.audit_table, profiles)
-    unmapped = unmapped_codes(codes, answers_by_code(dataset))
+    unmapped = unmapped_codes(codes, answers_by_code(counts))
     cohort = CohortFlow(dataset.stay_table.num_rows, labels.attrition)
     by_variable = defaultdict(list)
     for code in codes:

@@ -1,4 +1,4 @@
-"""Counts and distributions of a dataset's events, gathered one shard at a time."""
+"""How common each variable and code is, and how its values are distributed."""
 
 import math
 from collections.abc import Iterable
@@ -8,11 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from pulse_interop.inspection.counts import EventCounts
 from pulse_interop.inspection.suppression import MIN_CELL_SIZE
-from pulse_interop.schemas.dataset import Dataset
-
-# Values are counted at this precision, so that memory does not grow with the number of events.
-_SIGNIFICANT_DIGITS = 3
 
 
 @dataclass(frozen=True)
@@ -71,61 +68,19 @@ class Profiles:
     by_code: dict[tuple[str, str], Profile]
 
 
-def profile(dataset: Dataset) -> Profiles:
-    """Read the events once."""
-    stays = pl.DataFrame(dataset.stay_table.select(["stay_id", "patient_id"]))
-    values, by_code, by_event = None, None, None
-    for shard in dataset.shards(["stay_id", "event", "code", "value"], encoded=True):
-        events = pl.DataFrame(shard)
-        counts = events.group_by("event", "code", "value").len("count")
-        counts = counts.with_columns(
-            pl.col("event", "code").cast(pl.String),
-            pl.col("value").round_sig_figs(_SIGNIFICANT_DIGITS),
-        )
-        seen = events.group_by("event", "code", "stay_id").agg(
-            events=pl.len(), numbers=pl.count("value")
-        )
-        seen = seen.cast({pl.Categorical: pl.String}).join(stays, on="stay_id")
-        values = _added(values, counts, ["event", "code", "value"])
-        by_code = _added(by_code, _coverage(seen, ["event", "code"]), ["event", "code"])
-        by_event = _added(by_event, _coverage(seen, ["event"]), ["event"])
-    if values is None or by_code is None or by_event is None:
-        return Profiles({}, {})
+def profile(counts: EventCounts) -> Profiles:
+    by_event = _profiles(counts.by_event, counts.values, ["event"])
+    by_code = _profiles(counts.by_code, counts.values, ["event", "code"])
     return Profiles(
-        {event: found for (event,), found in _profiles(by_event, values, ["event"])},
-        {
-            (event, code): found
-            for (event, code), found in _profiles(by_code, values, ["event", "code"])
-        },
-    )
-
-
-def _coverage(seen: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    # A patient lies whole in one shard, so shards' distinct counts add up.
-    patients = seen.group_by(*keys, "patient_id").agg(
-        pl.sum("events", "numbers"), stays=pl.n_unique("stay_id")
-    )
-    return patients.group_by(keys).agg(
-        pl.sum("events", "stays"),
-        patients=pl.len(),
-        measured=(pl.col("numbers") > 0).sum(),
-        most=pl.max("events"),
-    )
-
-
-def _added(total: pl.DataFrame | None, more: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    more = more.cast({pl.UInt32: pl.Int64})
-    both = more if total is None else pl.concat([total, more])
-    counts = [name for name in both.columns if name not in keys]
-    return both.group_by(keys).agg(
-        pl.max(name) if name == "most" else pl.sum(name) for name in counts
+        {event: found for (event,), found in by_event},
+        {(event, code): found for (event, code), found in by_code},
     )
 
 
 def _profiles(
     coverage: pl.DataFrame, values: pl.DataFrame, keys: list[str]
 ) -> Iterable[tuple[tuple[str, ...], Profile]]:
-    counts = values.drop_nulls("value").group_by(*keys, "value").agg(pl.sum("count"))
+    counts = values.group_by(*keys, "value").agg(count=pl.sum("rows"))
     lists = counts.sort("value").group_by(keys).agg("value", "count")
     for row in coverage.join(lists, on=keys, how="left").iter_rows(named=True):
         distribution = Distribution(

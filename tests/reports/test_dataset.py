@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import pulse_interop as pi
 from pulse_interop.cli import app
+from pulse_interop.inspection.counts import count_events
 from pulse_interop.inspection.outcomes import CohortFlow, Prevalence
 from pulse_interop.inspection.profile import profile
 from pulse_interop.reports.charts import histogram
@@ -26,7 +27,7 @@ def test_profiles_over_shards_equal_those_of_the_whole_table(tmp_path):
     early = pc.field("stay_id").isin(dataset.stay_table["stay_id"][:20].to_pylist())
     shards = [whole.filter(early), whole.slice(0, 0), whole.filter(~early)]
     events = dataset.events(variables=["hr"])
-    found = profile(replace(dataset, event_shards=shards)).by_event["hr"]
+    found = profile(count_events(replace(dataset, event_shards=shards))).by_event["hr"]
     assert (found.events, found.stays) == (len(events), events["stay_id"].nunique())
     assert found.quartiles == pytest.approx(events["value"].quantile([0.25, 0.5, 0.75]), rel=0.005)
 
