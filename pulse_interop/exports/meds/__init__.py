@@ -19,8 +19,9 @@ from pulse_interop import __version__
 from pulse_interop.exports.frames import write_frame
 from pulse_interop.exports.meds.events import COLUMNS, ROWS, EventRows, in_schema
 from pulse_interop.exports.meds.subjects import placed, stay_rows, time_at
+from pulse_interop.schemas.cut import changes
 from pulse_interop.schemas.dataset import Dataset
-from pulse_interop.schemas.encoded import numbered
+from pulse_interop.schemas.encoded import numbered, taken
 from pulse_interop.schemas.labels import targets
 from pulse_interop.schemas.variables import variables
 from pulse_interop.tables.streams import prefetched
@@ -111,17 +112,21 @@ def _as_rows(of_stays: pl.DataFrame) -> pa.Table:
 def _by_split(rows: pa.Table, subjects: pl.DataFrame) -> Iterator[tuple[str, pa.Table]]:
     """Yield each split's rows in order of subject and time, those with no time first."""
     rows = rows.unify_dictionaries().combine_chunks()
-    present = subjects.filter(pl.col("subject_id").is_in(rows["subject_id"].unique().to_numpy()))
+    # A subject's rows come in long runs, and each run is looked up once.
+    ids = rows["subject_id"].to_numpy()
+    starts = np.flatnonzero(changes(ids))
+    present = subjects.filter(pl.col("subject_id").is_in(ids[starts]))
     present = present.with_columns(pl.col("split").fill_null("unassigned")).sort(
         "split", "subject_id"
     )
-    ranks = pc.index_in(rows["subject_id"], present["subject_id"].to_arrow()).to_numpy()
+    ranks = pc.index_in(ids[starts], present["subject_id"].to_arrow()).to_numpy()
+    lengths = np.diff(starts, append=len(ids))
     times = rows["time"].cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
-    order = np.lexsort((times, ranks.astype(np.min_scalar_type(len(present)))))
-    counts = present.with_columns(rows=np.bincount(ranks, minlength=len(present)))
+    order = np.lexsort((times, ranks.astype(np.min_scalar_type(len(present))).repeat(lengths)))
+    counts = present.with_columns(rows=np.bincount(ranks, lengths, len(present)).astype(int))
     start = 0
     for split, count in counts.group_by("split", maintain_order=True).agg(pl.sum("rows")).rows():
-        yield split, rows.take(order[start : start + count])
+        yield split, taken(rows, order[start : start + count])
         start += count
 
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pulse_interop.adapters.combinations import combinations
+from pulse_interop.schemas.cut import changes
+from pulse_interop.schemas.encoded import is_valid, masked, one_array, taken
 
 COLUMNS: Final = (
     *("stay_id", "kind", "event", "unit", "value", "text", "order_name", "order_description"),
@@ -51,11 +53,11 @@ class EventRows:
 
         `events` has each stay's row in the stay table as its `stay_id`.
         """
-        admitted_at = self.admitted_at[events["stay_id"].to_numpy()]
+        admitted_at = self.admitted_at.view(np.int64).take(events["stay_id"].to_numpy())
         events = events.append_column("admitted_at", pa.array(admitted_at))
-        has_end = pc.or_(events["end_offset"].is_valid(), events["amount"].is_valid()).to_numpy()
-        event_ids = pa.array(self._ended + np.cumsum(has_end), mask=~has_end)
-        ended = events.filter(has_end)
+        has_end = is_valid(events["end_offset"]) | is_valid(events["amount"])
+        event_ids = masked(self._ended + np.cumsum(has_end, dtype=np.int64), has_end)
+        ended = taken(events, np.flatnonzero(has_end))
         self._ended += len(ended)
         starts = self._rows(
             events,
@@ -80,24 +82,25 @@ class EventRows:
         return [starts, ends]
 
     def _rows(self, events: pa.Table, **columns: pa.Array | pa.ChunkedArray) -> pa.Table:
-        stays = pc.dictionary_encode(events["stay_id"].combine_chunks())
-        names = self.stay_ids.take(stays.dictionary)
-        columns["stay_id"] = pa.DictionaryArray.from_arrays(stays.indices, names, safe=False)
-        columns["subject_id"] = pa.array(self.subject_ids[events["stay_id"].to_numpy()])
+        stays = events["stay_id"].to_numpy()
+        starts = changes(stays)
+        indices, names = np.cumsum(starts, dtype=np.int32) - 1, self.stay_ids.take(stays[starts])
+        columns["stay_id"] = pa.DictionaryArray.from_arrays(indices, names, safe=False)
+        columns["subject_id"] = pa.array(self.subject_ids.take(stays))
         return in_schema(columns, len(events))
 
     @staticmethod
     def _at(events: pa.Table, days: pa.ChunkedArray) -> pa.Array:
         if days.null_count == len(days):
             return pa.nulls(len(days), _TIME)
-        elapsed = np.rint(days.to_numpy() * 86_400e6)
-        # A null is NaN here, which becomes "not a time", and that a null again.
-        return pa.array(events["admitted_at"].to_numpy() + elapsed.astype("timedelta64[us]"))
+        times = np.rint(one_array(days).fill_null(0).to_numpy() * 86_400e6).astype(np.int64)
+        times += events["admitted_at"].to_numpy()
+        return masked(times, is_valid(days)).view(_TIME)
 
     def _codes(self, events: pa.Table, unit: str, *, is_end: bool) -> pa.Array:
         if not len(events):
             return pa.nulls(0, _TEXT)
-        parts = [events[name].combine_chunks() for name in ("kind", "event", unit)]
+        parts = [one_array(events[name]) for name in ("kind", "event", unit)]
         examples, index = combinations(parts, len(events))
         kinds, names, units = (part.take(examples).cast(pa.string()) for part in parts)
         prefixes = pc.binary_join_element_wise(pc.utf8_upper(kinds), "_END" * is_end, "")
