@@ -28,7 +28,7 @@ GROWING = {
     },
 }
 IDS = {
-    *("subject_id", "hadm_id", "stay_id", "specimen_id", "orderid", "linkorderid"),
+    *("subject_id", "hadm_id", "stay_id", "specimen_id", "orderid", "linkorderid", "icustay_id"),
     *("person_id", "visit_occurrence_id", "visit_detail_id", "measurement_id"),
     *("patientunitstayid", "patienthealthsystemstayid", "patientid", "infusionid"),
 }
@@ -86,6 +86,23 @@ def _hirid(source: str, copies: int, data: Path, out: Path) -> None:
             together.write_parquet(out / table / f"part-{part}.parquet")
 
 
+def _clif(source: str, copies: int, data: Path, out: Path) -> None:
+    for file in (data / "clif-demo/2.1").glob("*.parquet"):
+        rows = pl.read_parquet(file)
+        ids = pl.col("^(patient|hospitalization|hospitalization_joined)_id$").cast(pl.String)
+        renamed = (rows.lazy().with_columns(ids + f"-{copy}") for copy in range(copies))
+        pl.concat(renamed).sink_parquet(out / file.name)
+
+
+def _meds(source: str, copies: int, data: Path, out: Path) -> None:
+    demo = data / "mimic-iv-meds-demo"
+    shutil.copytree(demo / "metadata", out / "metadata")
+    for file in demo.glob("data/*/*.parquet"):
+        rows, path = pl.read_parquet(file), out / file.relative_to(demo)
+        for copy in range(copies):
+            _renamed(rows, copy).write_parquet(path.with_stem(f"{file.stem}-{copy}"), mkdir=True)
+
+
 def _plain_tables(source: str, copies: int, data: Path, out: Path) -> None:
     demo = pi.convert("mimic-iv", data / DEMOS["mimic-iv"])
     stays = pl.from_pandas(demo.stays()).select("stay_id", "age", "sex", "los")
@@ -106,8 +123,10 @@ def _p12(source: str, copies: int, data: Path, out: Path) -> None:
 
 
 WRITERS: dict[str, Callable[[str, int, Path, Path], None]] = {
+    "clif": _clif,
     "fhir": _fhir,
     "hirid": _hirid,
+    "meds": _meds,
     "p12": _p12,
     "table": _plain_tables,
 }
