@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pulse_interop.cli.memory import reuse_freed_memory
 from pulse_interop.cli.options import Mapping, Overwrite, Set, adapter_options
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def convert(
     """Turn a source's data into a dataset. Run it again to resume."""
     from pulse_interop.api.convert import convert
 
-    _reuse_freed_memory()
+    reuse_freed_memory()
     # The collector need not go through the imported modules again and again.
     gc.freeze()
     dataset = convert(
@@ -42,19 +43,6 @@ def convert(
         **adapter_options(options),
     )
     _print_summary(dataset, out)
-
-
-def _reuse_freed_memory() -> None:
-    """glibc returns each large array to the kernel, which then spends a tenth of a conversion on
-    clearing pages. The setting is the whole process's, so only the command makes it.
-    """
-    import ctypes
-    import platform
-
-    if platform.libc_ver()[0] == "glibc":
-        top_pad, mmap_threshold = -2, -3
-        for setting, size in ((top_pad, 64 << 20), (mmap_threshold, 32 << 20)):
-            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def sources() -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pulse_interop.cli import options
+from pulse_interop.cli.memory import reuse_freed_memory
 
 
 def export(
@@ -41,6 +42,7 @@ def export(
     from pulse_interop.api import export as api
     from pulse_interop.cli.printing import console
 
+    reuse_freed_memory()
     api.export(
         data,
         to,

@@ -36,14 +36,14 @@ def read_parquet(
     columns: list[str] | None = None,
     encoded: list[str] | None = None,
 ) -> pa.Table:
-    """Parquet's own checksums leave out page headers and the footer. `checksum` is of the file."""
+    """`checksum` is of the whole file. Parquet's own leave out page headers and the footer."""
     with _opened(file) as stored:
         contents = stored.read_buffer()
         if checksum is not None and zlib.crc32(contents) != checksum:
             raise _damaged(file)
         reader = pa.BufferReader(contents)
         with pq.ParquetFile(
-            reader, read_dictionary=encoded, page_checksum_verification=True
+            reader, read_dictionary=encoded, page_checksum_verification=checksum is None
         ) as parquet:
             return parquet.read(columns)
 

@@ -50,8 +50,10 @@ def write_meds(dataset: Dataset, folder: Path, parts: pa.Table, labels: pa.Table
         stays["admitted_at"].to_numpy(),
     )
     subjects = stays.select("subject_id", "split").unique(maintain_order=True)
-    for number, rows in enumerate(prefetched(_whole_subjects(dataset, stays, of_stays, events))):
-        for split, own in _by_split(rows, subjects):
+    # Reading, sorting and writing each have a thread.
+    shards = prefetched(_whole_subjects(dataset, stays, of_stays, events))
+    for number, splits in enumerate(prefetched(list(_by_split(one, subjects)) for one in shards)):
+        for split, own in splits:
             _write_rows(own, folder / "data" / split / f"{number}.parquet")
 
     metadata = folder / "metadata"
