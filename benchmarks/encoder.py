@@ -1,6 +1,6 @@
 """Check the encoder against transformers' Longformer, then time both at the paper's size.
 
-    python -m benchmarks.encoder [--device cpu] [--out figures.json]
+    python -m benchmarks.encoder [--device cpu] [--modes inference] [--out figures.json]
 
 Both run in the same precision on the same stays, without embeddings or heads. Longformer gets its
 stays sorted by length, in batches that hold as many tokens, padding included, as the packed ones.
@@ -29,6 +29,7 @@ PAPER = EncoderShape(512, 6, 8, 1024, window=512, global_tokens=3, dropout=0.1, 
 LONGEST = 4096
 # The paper's mean events a stay: about 215 in eICU, 600 in P12 and 1,800 in MIMIC-IV.
 MEAN_LENGTHS = 215, 600, 1800
+MODES = "training", "inference"
 EDGE_LENGTHS = 3, 4, 255, 256, 257, 258, 259, 260, 261, 511, 512, 513, 514, 769, 1025
 BATCH_TOKENS = {"cpu": 4096, "cuda": 65536}
 TOTAL_TOKENS = {"cpu": 9000, "cuda": 6 * 65536}
@@ -220,6 +221,7 @@ def check(device: torch.device) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--out", type=Path, help="also write the figures as JSON")
     arguments = parser.parse_args()
     device = torch.device(arguments.device)
@@ -233,7 +235,7 @@ def main() -> None:
     print("| | Mean length | Tokens/s | Longformer | Speed | Peak MiB | Longformer | Memory |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     models = twins(PAPER, device)
-    for mode in ("training", "inference"):
+    for mode in arguments.modes:
         for mean in MEAN_LENGTHS:
             lengths = stay_lengths(mean, TOTAL_TOKENS[device.type])
             (rate, peak), (their_rate, their_peak) = (
