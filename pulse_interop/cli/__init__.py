@@ -85,5 +85,6 @@ def main() -> None:
     except USERS_ERRORS as error:
         sys.exit(without_passwords(f"Error: {error}"))
     finally:
-        # Python would search them once more as it exits.
-        gc.freeze()
+        # Python would search them once more as it exits. Triton reports what is left as leaks.
+        if "triton" not in sys.modules:
+            gc.freeze()

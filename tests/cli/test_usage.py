@@ -8,6 +8,20 @@ from pulse_interop.cli import main
 URL = "postgresql://reader:hunter2@localhost/cdm"
 
 
+@pytest.fixture
+def failure(monkeypatch, tmp_path):
+    """Run a command that must stop, and return what it exits with."""
+
+    def run(command):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["pulse-interop", *command.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code
+
+    return run
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -19,14 +33,9 @@ URL = "postgresql://reader:hunter2@localhost/cdm"
         (URL, "No such command"),
     ],
 )
-def test_a_password_in_the_wrong_place_is_not_repeated(
-    command, message, capsys, monkeypatch, tmp_path
-):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["pulse-interop", *command.split()])
-    with pytest.raises(SystemExit) as stopped:
-        main()
-    printed = f"{capsys.readouterr()} {stopped.value.code}"
+def test_a_password_in_the_wrong_place_is_not_repeated(command, message, failure, capsys):
+    code = failure(command)
+    printed = f"{capsys.readouterr()} {code}"
     assert message in printed
     assert "hunter2" not in printed
 
@@ -40,12 +49,6 @@ def test_a_password_in_the_wrong_place_is_not_repeated(
         ("predict pulse-open data --huors 24 --json --out risks.csv", "--huors"),
     ],
 )
-def test_a_program_that_asked_for_json_gets_its_error_as_json(
-    command, message, capsys, monkeypatch, tmp_path
-):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["pulse-interop", *command.split()])
-    with pytest.raises(SystemExit) as stopped:
-        main()
-    assert stopped.value.code
+def test_a_program_that_asked_for_json_gets_its_error_as_json(command, message, failure, capsys):
+    assert failure(command)
     assert message in json.loads(capsys.readouterr().out)["error"]
