@@ -32,8 +32,10 @@ INPUTS = {
 P19_HOURS = 58
 # What each stage changes in the default preset.
 PRETRAINING = {"tokens.min_patients": 100, "pretrain.latest_hour": P19_HOURS}
-AKI = {"finetune.epochs": 4, "finetune.hours_per_stay": 6}
-DEATH = {
+# Other hospitals record other variables.
+TRAVELLING = {"finetune.direct_dropout": 0.15}
+AKI = TRAVELLING | {"finetune.epochs": 4, "finetune.hours_per_stay": 6}
+DEATH = TRAVELLING | {
     "finetune.epochs": 6,
     "finetune.learning_rate": 1e-3,
     "finetune.variable_dropout": 0.15,

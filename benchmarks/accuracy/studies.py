@@ -97,7 +97,8 @@ def _p19(data: Path, work: Path) -> Study:
 
     folder, file = work / "p19", work / "p19-labels.parquet"
     if not file.exists():
-        stays = pi.convert(BothSets, data / "p19", folder, overwrite=True).stay_table
+        # The challenge gave each row's labs at that row's hour.
+        stays = pi.convert(BothSets, data / "p19", folder, lab_delay=0, overwrite=True).stay_table
         rows = BothSets(data / "p19", BothSets.options_type()).hours
         label = {"hour": "ICULOS", CHALLENGE_TASK: pl.col("SepsisLabel").cast(pl.Int8)}
         ordered = pl.from_arrow(stays.select(["stay_id"])).join(

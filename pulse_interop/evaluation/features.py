@@ -1,4 +1,4 @@
-"""What the baseline's trees read: age, sex, and statistics of each variable as it was known."""
+"""What the baseline's trees read: some facts of the stay, and each variable as it was known."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pulse_interop.model.hourly.history import History
 from pulse_interop.model.hourly.statistics import statistics
 from pulse_interop.model.readings import runs
-from pulse_interop.model.stays import Floats, Integers
+from pulse_interop.model.stays import Floats, Integers, hours_before_icu
 from pulse_interop.model.vocabulary import KnownVariable, Vocabulary
 from pulse_interop.schemas.cut import is_known
 from pulse_interop.schemas.dataset import Dataset
@@ -69,7 +69,7 @@ class Features:
         """Yield the features of predictions, which are in order of stay and hour, in turn."""
         stays = self.dataset.stay_table
         male = pc.equal(stays["sex"], "male").cast(pa.float64())
-        fixed = np.column_stack([stays["age"].to_numpy(), male.to_numpy()])
+        fixed = np.column_stack([stays["age"].to_numpy(), male.to_numpy(), hours_before_icu(stays)])
         for rows, events in self._events(stay_rows):
             stay = stay_rows[rows]
             if self.hour:

@@ -4,7 +4,7 @@ Shapes: B predictions, D the model's width, C risk columns.
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -52,6 +52,16 @@ class PulseModel(nn.Module):
     def forward(self, tokens: dict[str, Tensor], lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
         """Return each prediction's calibrated logits and its vector."""
         raise NotImplementedError
+
+    def prepare(self, batches: Iterable[dict[str, Tensor]]) -> None:
+        """Measure whatever the network needs to know of its inputs before it is fine-tuned."""
+
+    def estimates(
+        self, tokens: dict[str, Tensor], lengths: Sequence[int]
+    ) -> tuple[list[Tensor], Tensor]:
+        """Return the logits that fine-tuning takes a loss of, and each prediction's vector."""
+        logits_BC, vector_BD = self.forward(tokens, lengths)
+        return [logits_BC], vector_BD
 
     def logits(
         self, tokens: dict[str, Tensor], lengths: Sequence[int], tasks: Sequence[Target]

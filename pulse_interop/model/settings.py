@@ -68,5 +68,7 @@ class SelfSupervision:
 class Augmentation:
     reading_dropout: Share = 0.12
     variable_dropout: Share = 0.1
+    # The same for the direct path. It suits a model for other hospitals, at a small cost at home.
+    direct_dropout: Share = 0.0
     # The deviation of the noise that is added to each variable's statistics, which are scores.
     noise: Amount = 0.2

@@ -45,6 +45,8 @@ class EncodedStays:
     # 0 is unknown.
     sexes: Integers
     observed_hours: Floats
+    # The time in hospital before the stay, or NaN.
+    hours_before_icu: Floats
 
     @classmethod
     def of(cls, events: pa.Table, stay_table: pa.Table) -> Self:
@@ -66,6 +68,7 @@ class EncodedStays:
             ages=stay_table["age"].to_numpy(),
             sexes=sexes.astype(np.int64) + 1,
             observed_hours=stay_table["observed_until"].fill_null(np.inf).to_numpy() * 24,
+            hours_before_icu=hours_before_icu(stay_table),
         )
 
     def __len__(self) -> int:
@@ -113,6 +116,10 @@ class EncodedStays:
             total += length
         bounds = [0, *ends, len(self)] if len(self) else []
         return [slice(*pair) for pair in pairwise(bounds)]
+
+
+def hours_before_icu(stay_table: pa.Table) -> Floats:
+    return np.asarray(-24 * stay_table["hospital_admission_offset"].to_numpy())
 
 
 def ranks(lengths: Integers) -> Integers:

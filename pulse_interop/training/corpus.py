@@ -80,7 +80,8 @@ class Corpus:
         with self.file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
         for stays in (self.train, self.validation):
-            digest.update(np.stack([stays.rows, stays.ages, stays.sexes]).tobytes())
+            facts = stays.rows, stays.ages, stays.sexes, stays.hours_before_icu
+            digest.update(np.stack(facts).tobytes())
         settings = replace(settings, device="", checkpoint_seconds=0)
         digest.update(repr([settings, self.tokenizer, *inputs]).encode())
         return work / f"checkpoint-{digest.hexdigest()[:16]}.pt"

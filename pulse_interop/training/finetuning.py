@@ -152,6 +152,7 @@ def _objective(
         network.heads.prepare(task, truth, is_new=not (start and task in start.targets))
     for name, held in related.items():
         objective.related_heads.prepare(Target(name), torch.from_numpy(held[rows, None]))
+    objective.prepare_network(corpus.train)
     return objective
 
 

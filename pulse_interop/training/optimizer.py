@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any, Final
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.optim.lr_scheduler import ChainedScheduler, CosineAnnealingLR, LinearLR
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -35,23 +34,27 @@ class Optimizer:
 
         groups: dict[tuple[str, bool], list[Tensor]] = {}
         for name, weight in named:
-            path = set(name.split("."))
-            part = "body" if path.intersection(objective.network.body) else "head"
-            groups.setdefault(
-                ("direct" if "direct" in path else part, weight.dim() > 1), []
-            ).append(weight)
+            part = _part(name, objective.network.body)
+            groups.setdefault((part, weight.dim() > 1), []).append(weight)
+        epoch_steps = steps // schedule.epochs
         self.adam = torch.optim.AdamW(
             [
                 {
                     "params": weights,
-                    "lr": schedule.rate(part),
+                    "lr": schedule.rate(part, epoch_steps),
                     "weight_decay": schedule.weight_decay * is_matrix,
-                    "sparsity": schedule.sparsity_of(part),
+                    "shrinkage": schedule.shrinkage(part, epoch_steps) * is_matrix,
                 }
                 for (part, is_matrix), weights in groups.items()
             ],
             fused=True,
         )
+        self.starts = {
+            weight: weight.detach().clone()
+            for group in self.adam.param_groups
+            if group["shrinkage"]
+            for weight in group["params"]
+        }
         warm_up = round(schedule.warm_up * steps)
         self.scheduler = ChainedScheduler(
             [
@@ -91,10 +94,11 @@ class Optimizer:
 
     @torch.no_grad()
     def _shrink(self) -> None:
-        """Take the lasso's step: a weight stays at 0 unless its gradient is steady enough."""
+        """Take the lasso's step: a weight stays at its start unless its gradient is steady."""
         for group in self.adam.param_groups:
-            for weight in group["params"] if group["sparsity"] else ():
-                weight.copy_(F.softshrink(weight, group["sparsity"] * group["lr"]))
+            for weight in group["params"] if group["shrinkage"] else ():
+                limit = group["shrinkage"] * group["lr"]
+                weight -= (weight - self.starts[weight]).clamp_(-limit, limit)
 
     def _update_average(self, average: Any, weights: Any, count: Any) -> None:
         # The average of a short run must not linger at its start.
@@ -119,3 +123,12 @@ class Optimizer:
 
     def _stateful(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("objective", "average", "adam", "scheduler")}
+
+
+def _part(name: str, body: tuple[str, ...]) -> str:
+    """Return the part of the network, as a schedule names it, that a weight belongs to."""
+    if ".direct." in name:
+        return "direct"
+    if name.endswith("trunk.first.variables"):
+        return "first"
+    return "body" if set(name.split(".")).intersection(body) else "head"

@@ -51,11 +51,12 @@ class Schedule:
     # The decay of the moving average of the weights that is validated and kept; 0 for none.
     averaging: Share = 0.0
 
-    def rate(self, part: str) -> float:
-        """Return the learning rate of the "body", a "head" or a "direct" path."""
-        return self.learning_rate if part == "body" else self.head_learning_rate
+    def rate(self, part: str, epoch_steps: int) -> float:
+        """Return the rate of the "body", its "first" layer, a "head" or a "direct" path."""
+        return self.head_learning_rate if part == "head" else self.learning_rate
 
-    def sparsity_of(self, part: str) -> float:
+    def shrinkage(self, part: str, epoch_steps: int) -> float:
+        """Return the share of a full step by which the lasso draws a weight back to its start."""
         return 0
 
 
@@ -69,7 +70,7 @@ class PretrainSettings(SelfSupervision, Schedule):
 
 @dataclass(frozen=True)
 class FinetuneSettings(Augmentation, Schedule):
-    epochs: Count = 8
+    epochs: Count = 6
     learning_rate: Amount = 6e-4
     head_learning_rate: Amount = 1e-3
     averaging: Share = 0.99
@@ -81,15 +82,20 @@ class FinetuneSettings(Augmentation, Schedule):
     hours_per_stay: Count = 8
     # The weight of the rule that a more deranged value never lowers the risk of death.
     derangement_weight: Amount = 0.5
-    # The direct path from each variable to the heads learns fast, but only what is clearly there.
-    direct_learning_rate: Amount = 3e-2
-    sparsity: Share = 0.3
+    # The direct path learns fast. Its rate is this, divided by the root of an epoch's steps.
+    direct_learning_rate: Amount = 0.1
+    # A weight on an input stays where it started unless its gradient, over an epoch, is about so
+    # many standard errors from 0.
+    lasso: Amount = 1.8
 
-    def rate(self, part: str) -> float:
-        return self.direct_learning_rate if part == "direct" else super().rate(part)
+    def rate(self, part: str, epoch_steps: int) -> float:
+        if part == "direct":
+            return self.direct_learning_rate / math.sqrt(epoch_steps)
+        return super().rate(part, epoch_steps)
 
-    def sparsity_of(self, part: str) -> float:
-        return self.sparsity if part == "direct" else 0
+    def shrinkage(self, part: str, epoch_steps: int) -> float:
+        # Adam's step is about one batch's gradient in its standard errors.
+        return self.lasso / math.sqrt(epoch_steps) if part in ("direct", "first") else 0
 
 
 @dataclass(frozen=True)

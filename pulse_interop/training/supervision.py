@@ -1,5 +1,6 @@
 """Multi-task fine-tuning's objective (section 4.6), with related outcomes as extra heads."""
 
+from collections.abc import Iterator
 from typing import Final
 
 import numpy as np
@@ -26,6 +27,7 @@ DEATH_DAYS: Final = (7, 30, 365)
 HOSPITAL_DAYS: Final = (7, 14)
 # Validation draws so many times more hours of a stay than an epoch of training does.
 VALIDATION_FACTOR: Final = 2
+SAMPLED_STAYS: Final = 400
 DERANGEMENT: Final = "derangement rule"
 
 
@@ -72,6 +74,16 @@ class Supervision(Objective):
         related = (held[self.examples.stay[examples]] for held in self.related.values())
         return np.column_stack([self.examples.answers(self.tasks, examples), *related])
 
+    def prepare_network(self, stays: EncodedStays) -> None:
+        """Show the network a sample of its training inputs."""
+        sample = stays[:: -(-len(stays) // SAMPLED_STAYS)]
+
+        def inputs() -> Iterator[dict[str, Tensor]]:
+            for batch in self.batches(sample, KeyedRandom(0), self.network.device):
+                yield batch.tensors
+
+        self.network.prepare(inputs())
+
     def batches(
         self, stays: EncodedStays, random: KeyedRandom, device: torch.device
     ) -> list[Batch]:
@@ -98,9 +110,11 @@ class Supervision(Objective):
         return Batch(tokens.lengths, tensors(arrays, device), totals, events)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        logits_BC, stay_BD = self.network(batch.tensors, batch.lengths)
+        estimates, stay_BD = self.network.estimates(batch.tensors, batch.lengths)
         answers, split = batch.tensors["answers"], self.task_columns
-        terms = self.network.heads.losses(logits_BC, answers[:, :split])
+        truth_BC = answers[:, :split].repeat(len(estimates), 1)
+        losses = self.network.heads.losses(torch.cat(estimates), truth_BC)
+        terms = {name: loss / len(estimates) for name, loss in losses.items()}
         terms |= self.related_heads.losses(self.related_heads(stay_BD), answers[:, split:])
         if DERANGEMENT in self.weights:
             terms[DERANGEMENT] = self._derangement_loss(batch.tensors)
@@ -108,7 +122,7 @@ class Supervision(Objective):
 
     def _derangement_loss(self, given: dict[str, Tensor]) -> Tensor:
         """Sum how far each worse course's log odds of death fall short of their margin."""
-        courses = {name: given[f"imagined_{name}"] for name in ("features", "patient")}
+        courses = {name: given[f"imagined_{name}"] for name in ("features", "patient", "times")}
         # Dropout would drown the small difference within a pair.
         self.network.heads.dropout.eval()
         logits_BC, _ = self.network(courses, [])

@@ -15,10 +15,10 @@ from pulse_interop.tables import archive_members
 PACKAGE = Path(__file__).parents[2] / "adapters" / "pulse-interop-p19"
 STAY = """\
 HR|FiO2|Calcium|Age|Gender|Unit1|Unit2|HospAdmTime|ICULOS|SepsisLabel
-80|NaN|1.1|100|0|NaN|NaN|-12|6|0
-NaN|NaN|NaN|100|0|NaN|NaN|-12|9|1
-NaN|0.4|8.5|100|0|NaN|NaN|-12|12|1
-NaN|NaN|NaN|100|0|NaN|NaN|-12|18|1
+80|NaN|1.1|100|0|0|1|-12|6|0
+NaN|NaN|NaN|100|0|0|1|-12|9|1
+NaN|0.4|8.5|100|0|0|1|-12|12|1
+NaN|NaN|NaN|100|0|0|1|-12|18|1
 """
 
 
@@ -49,6 +49,7 @@ def test_the_installed_plugin_is_listed_and_converts(python, tmp_path):
     stay = dataset.stays().loc[0, ["stay_id", "age", "sex", "observed_until"]]
     assert stay.tolist() == ["p000001", 90, "female", 0.75]
     assert dataset.events()[["event", "offset", "value"]].dropna().to_numpy().tolist() == [
+        ["icu_type", 0, 4],
         ["cai", 0.25, 1.1],
         ["hr", 0.25, 80],
         ["ca", 0.5, 8.5],

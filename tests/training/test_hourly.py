@@ -111,6 +111,22 @@ def test_a_new_head_follows_the_new_variable_that_defines_it(with_drug):
     assert np.median(risks(tuned, "on_drug", without)[given]) < 0.2
 
 
+def test_a_head_learns_a_sharp_threshold_and_the_time_before_the_icu(base):
+    def site(seed):
+        data = ward(300, seed)
+        days = np.random.default_rng(seed).choice([0.0, 0.1, 3.0, 9.0], 300)
+        column = data.stay_table.column_names.index("hospital_admission_offset")
+        stays = data.stay_table.set_column(column, "hospital_admission_offset", [-days])
+        labels = {"from_a_ward": days > 1, "in_a_band": abs(last_values(data, "hr", 24) - 88) < 7}
+        labels = {task: answers.astype(np.int8) for task, answers in labels.items()}
+        return replace(data, stay_table=stays), pa.table({"stay_id": stays["stay_id"], **labels})
+
+    (data, labels), (new, truth) = site(3), site(4)
+    tuned = tune(part(data), labels, 24, small(start=base, finetune__epochs=6), base)
+    for task in ("from_a_ward", "in_a_band"):
+        assert roc_auc_score(truth[task], risks(tuned, task, new)) > 0.93
+
+
 def test_a_regression_gives_values_in_the_labels_unit_and_range(with_drug):
     site, tuned = with_drug
     truth, found = 100 * last_values(site, "crea", 24), risks(tuned, "remaining_los", site)

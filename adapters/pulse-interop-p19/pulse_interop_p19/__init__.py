@@ -66,6 +66,11 @@ class P19(Adapter[Options]):
             yield self.hours.filter(value.is_not_nan()).select(
                 "stay_id", offset=pl.col("ICULOS") / 24, code=code, value=value
             )
+        # Unit1 marks a medical ICU and Unit2 a surgical one, which `icu_type` numbers 3 and 4.
+        units = self.hours.group_by("stay_id").agg(value=3 + pl.first("Unit2"))
+        yield units.filter(pl.col("value").is_not_nan()).with_columns(
+            offset=0.0, code=pl.lit("p19/Unit")
+        )
         yield (
             self.hours.filter(pl.col("SepsisLabel") == 1)
             .group_by("stay_id")

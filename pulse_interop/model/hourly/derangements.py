@@ -100,6 +100,7 @@ def imagined(
     return {
         "imagined_features": features(np.concatenate(courses)),
         "imagined_patient": np.tile(given["patient"][chosen], (2, 1)),
+        "imagined_times": np.tile(given["times"][chosen], (2, 1)),
         "margins": margins * (score[0] != score[1]),
     }
 

@@ -24,7 +24,7 @@ from pulse_interop.model.stays import Floats, Integers
 FEATURES: Final = 17
 # The features of a variable's values. The rest say whether, when and how often it was recorded.
 OF_VALUES: Final = slice(0, 14)
-IS_RECORDED: Final = 14
+IS_RECORDED, RECENCY, FREQUENCY = 14, 15, 16
 # Time in the ICU is a slope between each two of these hours, and stands still after the last.
 HOUR_KNOTS: Final = (0, 12, 24, 48, 56, 64, 96, 168, 336)
 PATIENT_FEATURES: Final = 4 + len(HOUR_KNOTS) - 1
@@ -44,10 +44,18 @@ def variable_features(statistics_BSV: Tensor) -> Tensor:
         2 * (rows[LAST] - rows[LONG_MEAN]),
         2 * rows[DEVIATION],
         (rows[HOURS_SINCE] < NEVER).float(),
-        1 / (1 + rows[HOURS_SINCE] / 4),
-        rows[COUNT].log1p() / 2,
+        recency(rows[HOURS_SINCE]),
+        frequency(rows[COUNT]),
     ]
     return torch.cat(features, 1)
+
+
+def recency(hours_since: Tensor) -> Tensor:
+    return (1 + hours_since / 4).reciprocal()
+
+
+def frequency(count: Tensor) -> Tensor:
+    return count.log1p() / 2
 
 
 def patient_features(ages: Floats, sexes: Integers, hours: Floats) -> Floats:

@@ -8,19 +8,26 @@ C risk columns.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Final, Self
 
 import torch
 from torch import Tensor, nn
 
 from pulse_interop.model.config import PulseConfig
 from pulse_interop.model.heads import TaskHeads, columns_of, places_of
+from pulse_interop.model.hourly.direct import DirectPath
 from pulse_interop.model.hourly.forecast_head import ForecastHead, exceedance
-from pulse_interop.model.hourly.trunk import FeatureWeights, Trunk
+from pulse_interop.model.hourly.trunk import Trunk
 from pulse_interop.model.network import PulseModel
 from pulse_interop.model.settings import NetworkSettings
 from pulse_interop.schemas.labels import Target
+
+# A branch makes two estimates, and each has a loss of its own: that of the direct path alone, and
+# the trunk's, which is added to this share of it. They err in different ways, so their weighted
+# mean is better than either, and better than training their sum.
+DIRECT_SHARE: Final = 0.7
+TRUNK_WEIGHT: Final = 0.6
 
 
 class Forecaster(nn.Module):
@@ -52,10 +59,7 @@ class Forecaster(nn.Module):
 
 
 class Branch(nn.Module):
-    """A trunk, and beside it a direct path from each variable to each of its tasks.
-
-    Without that path, a task that one variable defines loses it in the trunk's mixture.
-    """
+    """A trunk, and beside it a direct path from each variable to each of its tasks."""
 
     def __init__(self, variables: list[int], tasks: list[Target], shape: NetworkSettings) -> None:
         super().__init__()
@@ -63,15 +67,16 @@ class Branch(nn.Module):
         self.variables, self.columns = variables, columns_of(tasks)
         self.trunk = Trunk(len(variables), shape)
         risk_columns = sum(len(task.risk_columns) for task in tasks)
-        self.direct = FeatureWeights(len(variables), risk_columns, size=0)
+        self.direct = DirectPath(len(variables), risk_columns)
 
     def forward(self, tokens: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Return the trunk's vector, and the direct path's part of each logit."""
-        features_BFV = corrupted_BFV = self._own(tokens["features"])
-        if "corrupted" in tokens:
-            corrupted_BFV = self._own(tokens["corrupted"])
-        patient_BP = tokens["patient"]
-        return self.trunk(corrupted_BFV, patient_BP), self.direct(features_BFV, patient_BP)
+        features_BFV, patient_BP = self.direct_inputs(tokens)
+        corrupted_BFV = self._own(tokens["corrupted"]) if "corrupted" in tokens else features_BFV
+        return self.trunk(corrupted_BFV, tokens["patient"]), self.direct(features_BFV, patient_BP)
+
+    def direct_inputs(self, tokens: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return self._own(tokens["features"]), torch.cat([tokens["patient"], tokens["times"]], 1)
 
     def _own(self, features_BFV: Tensor) -> Tensor:
         if len(self.variables) == features_BFV.shape[2]:
@@ -111,6 +116,8 @@ class HourlyModel(PulseModel):
         else:
             config.sizes["forecast"] = config.sizes["variable"]
         network = cls(config)
+        # The noise of a random head would outlast the little that a rare outcome teaches.
+        nn.init.zeros_(network.heads.weight)
         if not start:
             return network
 
@@ -147,6 +154,20 @@ class HourlyModel(PulseModel):
             network.heads.inherit(source.heads, [task])
         return network
 
+    def prepare(self, batches: Iterable[dict[str, Tensor]]) -> None:
+        [branch] = self._branches()
+        inputs = zip(*map(branch.direct_inputs, batches), strict=True)
+        branch.direct.centre_on(*map(torch.cat, inputs))
+
+    def estimates(
+        self, tokens: dict[str, Tensor], lengths: Sequence[int]
+    ) -> tuple[list[Tensor], Tensor]:
+        [branch] = self._branches()
+        vector_BD, direct_BC = branch(tokens)
+        alone_BC = self.heads(torch.zeros_like(vector_BD), added_BC=direct_BC)
+        with_trunk_BC = self.heads(vector_BD, added_BC=DIRECT_SHARE * direct_BC.detach())
+        return [alone_BC, with_trunk_BC], vector_BD
+
     def logits(
         self, tokens: dict[str, Tensor], lengths: Sequence[int], tasks: Sequence[Target]
     ) -> Tensor:
@@ -165,7 +186,9 @@ class HourlyModel(PulseModel):
         for branch in reversed(branches):
             vector_BD, direct_BC = branch(tokens)
             own = places_of(self.heads.columns, branch.columns)
-            logits_BC[:, own] = self.heads(vector_BD, own, direct_BC)
+            # The heads are linear, so this is the weighted mean of the two `estimates`.
+            direct_BC = (1 - TRUNK_WEIGHT + TRUNK_WEIGHT * DIRECT_SHARE) * direct_BC
+            logits_BC[:, own] = self.heads(TRUNK_WEIGHT * vector_BD, own, direct_BC)
         return logits_BC, vector_BD
 
     def _branches(self) -> list[Branch]:

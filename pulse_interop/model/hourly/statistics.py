@@ -30,7 +30,8 @@ STATISTICS: Final = (
     *("recent_maximum", "maximum", "recent_minimum", "minimum"),
     *("deviation", "count", "hours_since_last"),
 )
-LAST, MEDIUM_MEAN, LONG_MEAN, DEVIATION, COUNT, HOURS_SINCE = 0, 2, 3, 8, 9, 10
+LAST, MEDIUM_MEAN, LONG_MEAN, MAXIMUM, MINIMUM = 0, 2, 3, 5, 7
+DEVIATION, COUNT, HOURS_SINCE = 8, 9, 10
 MEANS, MAXIMA, MINIMA, LEVELS = slice(1, 4), slice(4, 6), slice(6, 8), slice(0, 8)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from pulse_interop.model.hourly.direct import time_ramps
 from pulse_interop.model.hourly.features import corrupted, patient_features, variable_features
 from pulse_interop.model.hourly.history import NONE, History
 from pulse_interop.model.hourly.statistics import COUNT, HOURS_SINCE, NEVER, Statistics, statistics
@@ -15,7 +16,7 @@ from pulse_interop.model.readings import Readings
 from pulse_interop.model.settings import Augmentation
 from pulse_interop.model.stays import EncodedStays, Floats, Integers
 from pulse_interop.model.tokenizer import Tokenizer
-from pulse_interop.model.tokens import Basis, Tokens
+from pulse_interop.model.tokens import Arrays, Basis, Tokens
 from pulse_interop.schemas.cut import changes
 
 # About so many events take as much memory as one prediction.
@@ -52,8 +53,13 @@ class HourlyTokenizer(Tokenizer):
         if "time" in self.settings.without:
             found[:, COUNT], hours = 0, np.zeros_like(hours)
             found[:, HOURS_SINCE] *= found[:, HOURS_SINCE] == NEVER
-        patient = patient_features(stays.ages, stays.sexes, hours)
-        tokens = Tokens([], {"statistics": found, "features": features(found), "patient": patient})
+        arrays: Arrays = {
+            "statistics": found,
+            "features": features(found),
+            "patient": patient_features(stays.ages, stays.sexes, hours),
+            "times": time_ramps(hours, stays.hours_before_icu),
+        }
+        tokens = Tokens([], arrays)
         variables = (history.newest != NONE).sum(1)
         return tokens, Basis(history.events, variables, np.ones(len(hours), dtype=bool))
 
@@ -65,6 +71,8 @@ class HourlyTokenizer(Tokenizer):
         clean = torch.from_numpy(tokens.arrays["features"])
         noisy = corrupted(clean, augmentation.noise, augmentation.variable_dropout, generator)
         arrays = tokens.arrays | {"corrupted": noisy.numpy()}
+        if augmentation.direct_dropout:
+            arrays["features"] = corrupted(clean, 0, augmentation.direct_dropout, generator).numpy()
         return replace(tokens, arrays=arrays), int(basis.events.sum())
 
 

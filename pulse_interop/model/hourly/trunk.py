@@ -19,10 +19,10 @@ Places: TypeAlias = tuple[list[int], list[int]]
 class FeatureWeights(nn.Module):
     """A linear layer over all features, with a row for each variable so that more can be added."""
 
-    def __init__(self, variables: int, outputs: int, size: float) -> None:
+    def __init__(self, variables: int, outputs: int) -> None:
         super().__init__()
-        self.variables = nn.Parameter(size * torch.randn(variables, FEATURES, outputs))
-        patient = 3 * size * torch.randn(PATIENT_FEATURES, outputs)
+        self.variables = nn.Parameter(0.02 * torch.randn(variables, FEATURES, outputs))
+        patient = 0.06 * torch.randn(PATIENT_FEATURES, outputs)
         # Hours that training never reaches then count as the last that it did.
         patient[-LATE_FEATURES:] = 0
         self.patient = nn.Parameter(patient)
@@ -32,17 +32,15 @@ class FeatureWeights(nn.Module):
         return linear(features_BFV.flatten(1), weights.T) + linear(patient_BP, self.patient.T)
 
     @torch.no_grad()
-    def inherit(self, earlier: Self, variables: Places, outputs: Places) -> None:
-        rows = self.variables[variables[0]]
-        rows[:, :, outputs[0]] = earlier.variables[variables[1]][:, :, outputs[1]].to(rows)
-        self.variables[variables[0]] = rows
-        self.patient[:, outputs[0]] = earlier.patient[:, outputs[1]].to(rows)
+    def inherit(self, earlier: Self, variables: Places) -> None:
+        self.variables[variables[0]] = earlier.variables[variables[1]].to(self.variables)
+        self.patient.copy_(earlier.patient)
 
 
 class Trunk(nn.Module):
     def __init__(self, variables: int, shape: NetworkSettings) -> None:
         super().__init__()
-        self.first = FeatureWeights(variables, shape.width, size=0.02)
+        self.first = FeatureWeights(variables, shape.width)
         self.layers = nn.ModuleList(
             nn.Sequential(
                 nn.LayerNorm(shape.width),
@@ -62,7 +60,6 @@ class Trunk(nn.Module):
         return vector_BD
 
     def inherit(self, earlier: Self, variables: Places) -> None:
-        outputs = list(range(len(self.norm.weight)))
-        self.first.inherit(earlier.first, variables, (outputs, outputs))
+        self.first.inherit(earlier.first, variables)
         self.layers.load_state_dict(earlier.layers.state_dict())
         self.norm.load_state_dict(earlier.norm.state_dict())
