@@ -20,7 +20,7 @@ _ODD: Final = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _BLOCK_ROWS: Final = 32_768
 
 
-class Items(NamedTuple):
+class ItemColumns(NamedTuple):
     """The columns that events take from their items, which are then digested once an item."""
 
     columns: pa.Table
@@ -28,7 +28,7 @@ class Items(NamedTuple):
     of_events: npt.NDArray[np.integer]
 
 
-def events_digest(events: pa.Table, items: Items | None = None) -> int:
+def events_digest(events: pa.Table, items: ItemColumns | None = None) -> int:
     """Return a number for some whole stays' events, whose text is dictionary-encoded.
 
     Each cell is multiplied by a weight that is drawn from its stay and its place in the stay. The

@@ -28,7 +28,7 @@ from pulse_interop.harmonize.times import MICROS_PER_DAY, Indices, Micros
 from pulse_interop.schemas.cut import changes, positions
 from pulse_interop.schemas.encoded import is_valid, masked, taken_cells
 from pulse_interop.schemas.events import EVENTS
-from pulse_interop.schemas.fingerprint import Items, events_digest
+from pulse_interop.schemas.fingerprint import ItemColumns, events_digest
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def build_events(
     }
     table = pa.table({name: events[name] for name in EVENTS.names})
     identities = pa.table({name: catalogue.names[name] for name in IDENTITY})
-    digest = events_digest(table, Items(identities, item))
+    digest = events_digest(table, ItemColumns(identities, item))
     pulses = rows.of(catalogue.where("variable", "hr"))
     pulses = pulses[fates[pulses] < Fate.REFUSED]
     midnights = np.flatnonzero(rows.offset_day.take(order) != 0)
