@@ -24,6 +24,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if not (_HAS_BOTH and is_prediction and inputs.numel() and weight.numel()):
         return F.linear(inputs, weight, bias)
     dtype = compute_type(inputs)
+    # For a slice of a wider matrix, oneDNN falls back on a loop that is a thousand times slower.
+    weight = weight.contiguous()
     # It is the operator that torch.compile uses. The public way to oneDNN copies each tensor twice.
     output: Tensor = torch.ops.mkldnn._linear_pointwise(
         inputs.to(dtype), weight.to(dtype), bias if bias is None else bias.to(dtype), "none", [], ""
