@@ -1,7 +1,6 @@
 """How many patients have each unit and label of a code, which decides what a report may show."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
 
 import numpy as np
 import numpy.typing as npt
@@ -35,11 +34,8 @@ class PatientCounter:
         found, counts = np.unique(_distinct(pairs) % names, return_counts=True)
         return dict(zip(found.tolist(), counts.tolist(), strict=True))
 
-    def with_counts(self, audit: pa.Table, shards: Iterable[Mapping[int, int]]) -> pa.Table:
-        """Add the counts to the audit. A patient lies whole in one shard, so they add up."""
-        totals: Counter[int] = Counter()
-        for counts in shards:
-            totals.update(counts)
+    def with_counts(self, audit: pa.Table, totals: Counter[int]) -> pa.Table:
+        """Add the sum of the shards' counts to the audit. A patient lies whole in one shard."""
         for column, counted in PATIENT_COUNTS.items():
             entries = zip(
                 *audit.select(["table", "code", column]).to_pydict().values(), strict=True

@@ -19,6 +19,7 @@ from pulse_interop.harmonize.engine.stages import (
     PartSummary,
     Shard,
     read_part,
+    read_report,
     write_shard,
 )
 from pulse_interop.harmonize.engine.summary import ids_of, summarize
@@ -75,10 +76,11 @@ def convert_to_folder(
         writings = [
             partial(write, shard, path=path) for shard, path in zip(shards, paths, strict=True)
         ]
-        reports = _run("Harmonising", writings, executor, progress)
+        written = _run("Harmonising", writings, executor, progress)
 
+        reports = map(read_report, paths)
         dataset = summarize(adapter, mapping, admissions, catalogue, dropped, reports)
-        checksums = {path.name: one.checksum for path, one in zip(paths, reports, strict=True)}
+        checksums = {path.name: one for path, one in zip(paths, written, strict=True)}
         write_all_but_events(dataset, folder, checksums)
         discard_receipts(folder)
         output.publish(folder)

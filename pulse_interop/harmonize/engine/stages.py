@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -91,13 +91,18 @@ def write_shard(
     counter: PatientCounter,
     lab_delay: float,
     path: Path,
-) -> ShardReport:
-    """Harmonise a shard's rows into one Parquet file."""
+) -> int:
+    """Harmonise a shard's rows into one Parquet file, and return its checksum."""
     receipt = path.with_suffix(".json")
     if (done := read_receipt(receipt)) is None:
         rows = Rows.from_table(join_rows(list(shard.rows(runs))), shard.stays.start, catalogue)
         events, report = harmonize_shard(rows, shard.ids, catalogue, counter, lab_delay)
         del rows
-        done = replace(report, checksum=write_parquet(events, path)).to_json()
+        done = report.to_json() | {"checksum": write_parquet(events, path)}
         write_receipt(receipt, done)
-    return ShardReport.from_json(done)
+    return int(done["checksum"])
+
+
+def read_report(path: Path) -> ShardReport:
+    """Return what `write_shard` found, from the receipt beside its file."""
+    return ShardReport.from_json(read_receipt(path.with_suffix(".json")))

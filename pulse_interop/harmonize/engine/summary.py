@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
@@ -35,17 +35,15 @@ logger = logging.getLogger(__name__)
 class ShardReport:
     summary: ShardSummary
     patients: dict[int, int]
-    # Of the shard's file, once it has one.
-    checksum: int = 0
 
     def to_json(self) -> dict[str, Any]:
         summary = vars(self.summary) | {"fates": list(self.summary.fates.items())}
-        return vars(self) | {"summary": summary, "patients": list(self.patients.items())}
+        return {"summary": summary, "patients": list(self.patients.items())}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         summary = fields["summary"] | {"fates": Counter(dict(fields["summary"]["fates"]))}
-        return cls(ShardSummary(**summary), dict(fields["patients"]), fields["checksum"])
+        return cls(ShardSummary(**summary), dict(fields["patients"]))
 
 
 def harmonize_shard(
@@ -68,17 +66,19 @@ def summarize(
     admissions: Admissions,
     catalogue: Catalogue,
     dropped: Tally,
-    shards: Sequence[ShardReport],
+    shards: Iterable[ShardReport],
 ) -> Dataset:
     """Return the dataset without its event shards."""
-    summaries = [shard.summary for shard in shards]
+    summaries, fates, patients = [], Counter(dropped), Counter[int]()
+    for shard in shards:
+        fates.update(shard.summary.fates)
+        patients.update(shard.patients)
+        # Each shard's counts are let go, since those of a large source would fill the memory.
+        summaries.append(replace(shard.summary, fates=Counter()))
     stays = admissions.finish(_last_records(summaries))
     diagnoses, diagnosis_audit = harmonize_diagnoses(adapter.diagnoses(), stays, admissions.visits)
-    fates = Counter(dropped)
-    for summary in summaries:
-        fates.update(summary.fates)
     audit = audit_table([*catalogue.audit(fates), *admissions.audit, *diagnosis_audit])
-    audit = PatientCounter(catalogue).with_counts(audit, (shard.patients for shard in shards))
+    audit = PatientCounter(catalogue).with_counts(audit, patients)
     kept = audit.filter((pc.field("table") == "events") & pc.field("reason").is_null())
     kept_kinds = kept["kind"].unique().to_pylist()
     unread = list(adapter.unread())

@@ -1,14 +1,20 @@
 """Raw diagnoses become each ICU stay's distinct ICD codes."""
 
-from typing import Any
+from typing import Any, Final
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pulse_interop.adapters.columns import per_value
 from pulse_interop.adapters.contract import RAW_DIAGNOSES, Frame
 from pulse_interop.harmonize.frames import to_arrow, with_all_columns
 from pulse_interop.schemas.stays import DIAGNOSES
+from pulse_interop.tables import CODE
+
+# A hospital has millions of diagnoses, so they stay dictionary-encoded until the end.
+_ENCODED: Final = pa.schema(dict.fromkeys(RAW_DIAGNOSES.names, CODE))
 
 
 def harmonize_diagnoses(
@@ -17,34 +23,40 @@ def harmonize_diagnoses(
     """Return the diagnoses table and its entries in the audit. See `Admissions.visits`."""
     if frame is None:
         return DIAGNOSES.empty_table(), []
-    raw = with_all_columns(to_arrow(frame, RAW_DIAGNOSES, "diagnoses"), RAW_DIAGNOSES)
-    coded = raw.filter(pc.field("code").is_valid() & pc.field("system").isin(["icd9", "icd10"]))
-    of_visits = pa.table(
-        {
-            "visit": visits["stay_id"].to_arrow().cast(pa.string()),
-            "stay_id": stays["stay_id"].take(visits["stay"].to_arrow()),
-        }
-    )
-    own = coded.filter(pc.is_in(coded["stay_id"], of_visits["visit"]))
-    is_billed = pc.is_in(coded["hospital_stay_id"], stays["hospital_stay_id"].drop_null())
-    of_hospital_stay = coded.filter(pc.and_(is_billed, coded["stay_id"].is_null()))
-    of_hospital_stay = of_hospital_stay.drop_columns("stay_id")
-    joined = (
-        own.rename_columns({"stay_id": "visit"}).join(of_visits, "visit"),
-        of_hospital_stay.join(stays.select(["stay_id", "hospital_stay_id"]), "hospital_stay_id"),
-    )
-    found = pa.concat_tables(table.select(DIAGNOSES.names) for table in joined)
-    codes = pc.utf8_upper(pc.utf8_trim_whitespace(pc.replace_substring(found["code"], ".", "")))
-    found = found.drop_columns("code").append_column("code", codes)
-    distinct = found.group_by(DIAGNOSES.names, use_threads=False).aggregate([])
+    given = with_all_columns(to_arrow(frame, _ENCODED, "diagnoses"), _ENCODED)
+    given = given.drop_columns("code").append_column("code", per_value(given["code"], _plain))
+    raw = pl.DataFrame(given).rename({"stay_id": "visit"})
+    coded = raw.filter(pl.col("code").is_not_null(), pl.col("system").is_in(["icd9", "icd10"]))
 
-    kept = own.num_rows + of_hospital_stay.num_rows
+    ids = pl.DataFrame(stays.select(["stay_id", "hospital_stay_id"])).cast(pl.Categorical)
+    of_visits = visits.select(visit=pl.col("stay_id").cast(pl.Categorical))
+    of_visits = of_visits.with_columns(ids["stay_id"].gather(visits["stay"]))
+    owners = (
+        (coded, of_visits, "visit"),
+        (coded.filter(pl.col("visit").is_null()), ids, "hospital_stay_id"),
+    )
+    kept = sum(len(rows.join(owner, key, how="semi")) for rows, owner, key in owners)
+    found = pl.concat(rows.join(owner, key).select(DIAGNOSES.names) for rows, owner, key in owners)
+
     audit = [
         {"table": "diagnoses", "reason": reason, "rows": rows}
         for reason, rows in (
             (None, kept),
-            ("not an ICD-9 or ICD-10 code", raw.num_rows - coded.num_rows),
-            ("not of an ICU stay", coded.num_rows - kept),
+            ("not an ICD-9 or ICD-10 code", len(raw) - len(coded)),
+            ("not of an ICU stay", len(coded) - kept),
         )
     ]
-    return distinct.sort_by([(name, "ascending") for name in DIAGNOSES.names]), audit
+    return _distinct_in_order(found).to_arrow().cast(DIAGNOSES), audit
+
+
+def _distinct_in_order(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sorting by one integer takes a fraction of the memory that sorting by three texts does."""
+    key = np.zeros(len(rows), np.int64)
+    for column in rows:
+        texts = column.unique().cast(pl.String).sort()
+        key = key * len(texts) + column.cast(pl.Enum(texts)).to_physical().to_numpy()
+    return rows[np.unique(key, return_index=True)[1]]
+
+
+def _plain(codes: pa.Array) -> pa.Array:
+    return pc.utf8_upper(pc.utf8_trim_whitespace(pc.replace_substring(codes, ".", "")))
