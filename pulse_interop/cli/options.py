@@ -79,7 +79,9 @@ Set = Annotated[
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only the summary or the error, as JSON.")]
-Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, paper or tiny.")]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="default, summaries, paper or tiny.")
+]
 Epochs = Annotated[int | None, typer.Option(metavar="N", help="By default, the preset's.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Seeds training, not the split.")]
 Device = Annotated[
