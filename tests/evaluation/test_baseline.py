@@ -24,10 +24,11 @@ def features_of(*stays, train=None, hours=(24,)):
 
 def test_a_variables_statistics_equal_those_worked_by_hand():
     series = [event("hr", hour, value) for hour, value in ((-1, 80), (5, 100), (13, 60), (20, 70))]
-    [row] = features_of(stay(*series, event("hr", 22), age=70, sex="male"))
+    about = {"age": 70, "sex": "male", "hospital_admission_offset": -12}
+    [row] = features_of(stay(*series, event("hr", 22), **about))
     whole = [80, 70, -10, 310, 75, np.std([80, 100, 60, 70])]
     extremes, means_and_counts = [60, 100, 80, 100, 60, 70], [77.5, 5, 90, 2, 65, 3, 70, 2]
-    np.testing.assert_allclose(row, [70, 1, *whole, *extremes, *means_and_counts], rtol=1e-6)
+    np.testing.assert_allclose(row, [70, 1, 12, *whole, *extremes, *means_and_counts], rtol=1e-6)
 
 
 def test_what_was_not_known_at_the_hour_changes_no_feature():
@@ -58,7 +59,7 @@ def test_a_treatment_marked_as_not_given_is_the_same_as_none():
 
 def test_only_training_stays_choose_the_variables():
     stays = stay(event("hr", 1, 80)), stay(event("lact", 1, 2))
-    assert features_of(*stays, train=[True, False]).shape == (2, 22)
+    assert features_of(*stays, train=[True, False]).shape == (2, 23)
 
 
 def test_the_trees_learn_the_signal_and_never_read_the_test_labels():
