@@ -20,6 +20,7 @@ from pulse_interop.model.hourly.features import (
     PATIENT_FEATURES,
     RECENCY,
     frequency,
+    ramps,
     recency,
 )
 from pulse_interop.model.hourly.statistics import LAST, MAXIMUM, MEDIUM_MEAN, MINIMUM
@@ -50,12 +51,8 @@ TIME_RAMPS: Final = len(ICU_HOUR_KNOTS) + len(HOURS_BEFORE_ICU_KNOTS) - 2
 
 def time_ramps(hours: Floats, hours_before_icu: Floats) -> Floats:
     """Return ramps of the time in the ICU, and of that in hospital before it: 0 where unknown."""
-    return np.hstack(
-        [
-            ((np.nan_to_num(time)[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
-            for time, knots in ((hours, ICU_HOUR_KNOTS), (hours_before_icu, HOURS_BEFORE_ICU_KNOTS))
-        ]
-    )
+    before = ramps(np.nan_to_num(hours_before_icu), HOURS_BEFORE_ICU_KNOTS)
+    return np.hstack([ramps(hours, ICU_HOUR_KNOTS), before])
 
 
 class DirectPath(nn.Module):

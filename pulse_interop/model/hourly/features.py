@@ -61,9 +61,14 @@ def frequency(count: Tensor) -> Tensor:
 def patient_features(ages: Floats, sexes: Integers, hours: Floats) -> Floats:
     older = np.nan_to_num((np.minimum(ages, 90) - 62) / 16)
     female = (sexes == 1) * 1.0 - (sexes == 2)
-    passed = ((hours[:, None] - HOUR_KNOTS[:-1]) / np.diff(HOUR_KNOTS)).clip(0, 1)
+    passed = ramps(hours, HOUR_KNOTS)
     just_admitted = 2 * np.exp(-np.minimum(hours, 96) / 4)
     return np.column_stack([older, np.maximum(older, 0), female, just_admitted, passed])
+
+
+def ramps(values: Floats, knots: tuple[float, ...]) -> Floats:
+    """Return a column for each two neighbouring knots, which rises from 0 to 1 between them."""
+    return np.asarray((values[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
 
 
 def corrupted(
